@@ -1,0 +1,1 @@
+"""A scan in, a standard-space image or a connectome out."""

@@ -1,0 +1,106 @@
+"""Registration of a masked, bias-corrected brain to the template: Greedy, or ANTs SyN."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import nibabel as nib
+import numpy as np
+import picsl_greedy
+import SimpleITK as sitk
+
+from .errors import ScanError
+from .template import coarse_template, template
+from .transform import FLIP, Transform, from_itk, to_itk
+from .volume import Array, Volume
+
+Route = Literal["greedy", "syn", "affine"]
+AFFINE_MM = 4.0
+WARP_MM = 2.0
+# One thread and a fixed seed: Greedy's result changes with either.
+GREEDY = "-d 3 -V 0 -threads 1 -seed 1 -m NCC 2x2x2 -i fixed moving"
+
+
+def register(brain: Volume, route: Route) -> Transform:
+    """The transform that brings `brain` into the template's space."""
+    brain = brain.with_data(brain.data / np.percentile(brain.data[brain.data > 0], 99))
+    if route == "syn":
+        return _syn(brain)
+    smooth = brain.blurred_to(WARP_MM)
+    matrix = _greedy_affine(brain)
+    if route == "affine":
+        return Transform(matrix)
+    fixed = coarse_template(WARP_MM)
+    warp = _greedy(
+        picsl_greedy.GreedyFloat3D(),
+        "-n 40x30x8 -s 1.5vox 0.5vox",
+        fixed=to_itk(fixed),
+        moving=to_itk(smooth.resampled(fixed, matrix)),
+    )
+    return Transform(matrix, fixed.with_data(_finite(from_itk(warp).data)))
+
+
+def _greedy_affine(brain: Volume) -> Array:
+    fixed, moving = coarse_template(AFFINE_MM), brain.isotropic(AFFINE_MM, margin_mm=12)
+    shift = nib.affines.from_matvec(np.eye(3), moving.centroid() - fixed.centroid())
+    centred = Volume(moving.data, np.linalg.inv(shift) @ moving.affine)
+    images = {"fixed": to_itk(fixed), "moving": to_itk(centred)}
+    session = picsl_greedy.Greedy3D()
+    # Without a rigid search first, a head tilted by 30 degrees can fail without a sign.
+    _greedy(session, "-a -dof 6 -n 30x0 -ia-identity -search 200 30 5", "rigid", **images)
+    return _finite(shift @ _greedy(session, "-a -dof 12 -n 60x30 -ia rigid"))
+
+
+def _greedy(session: Any, options: str, output: str = "result", **images: sitk.Image) -> Any:
+    try:
+        with _silence(), open(os.devnull, "w") as sink:
+            command = f"{GREEDY} {options} -o {output}"
+            session.execute(command, out=sink, err=sink, **images, **{output: None})
+    except RuntimeError as error:
+        raise ScanError(f"registration failed ({error}); check that it is a T1w head") from error
+    return session[output]
+
+
+def _syn(brain: Volume) -> Transform:
+    """ANTsPy's default SyN. Its seed and thread count come from the worker's environment."""
+    import ants
+
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        fixed = ants.image_read(template().save(f"{folder}/fixed.nii"))
+        # An upright copy, since ITK refuses sheared axes.
+        moving = ants.image_read(brain.isotropic(1.0, margin_mm=8).save(f"{folder}/moving.nii"))
+        result = ants.registration(fixed, moving, "SyN", outprefix=f"{folder}/")
+        warp_file, affine_file = result["fwdtransforms"]
+        affine = sitk.AffineTransform(sitk.ReadTransform(affine_file))
+        warp = sitk.ReadImage(warp_file)
+    lps = nib.affines.from_matvec(
+        np.reshape(affine.GetMatrix(), (3, 3)), affine.TransformPoint((0, 0, 0))
+    )
+    # SyN's finest level is 2 mm, so the coarser grid loses nothing.
+    warp = sitk.Resample(warp, to_itk(coarse_template(WARP_MM)))
+    return Transform(_finite(FLIP @ lps @ FLIP), from_itk(warp))
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ScanError("registration found no overlap with the template; check that it is a head")
+    return values
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Greedy's optimiser prints from C whatever its verbosity."""
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with open(os.devnull, "w") as sink:
+        for descriptor in saved:
+            os.dup2(sink.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import inspect
 import logging
 import os
@@ -21,6 +22,8 @@ from niworkflows.engine.workflows import LiterateWorkflow
 from .errors import ScanError
 
 CAUSE = "cause.txt"
+# Not MultiProc, which waits for ever on a worker that was killed.
+PLUGINS = ("SLURM", "SGE", "PBS", "LSF", "OAR", "Condor", "Linear")
 
 
 class Step(IOBase):  # type: ignore[misc]
@@ -75,6 +78,9 @@ class ScanGraph(LiterateWorkflow):  # type: ignore[misc]
         except RuntimeError as error:
             if cause.exists():
                 raise ScanError(cause.read_text(encoding="utf-8")) from error
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if os.strerror(code) in str(error):
+                    raise OSError(code, os.strerror(code), str(self._folder)) from error
             raise
         results = {name: node.result.outputs for name, node in done.items()}
         return {port: getattr(results[node.name], port) for port, node in self._makers.items()}

@@ -15,7 +15,7 @@ import SimpleITK as sitk
 
 from .errors import ScanError
 from .template import coarse_template, template
-from .transform import FLIP, Transform, from_itk, to_itk
+from .transform import Transform, from_itk, ras_matrix, to_itk
 from .volume import Array, Volume
 
 Route = Literal["greedy", "syn", "affine"]
@@ -77,12 +77,9 @@ def _syn(brain: Volume) -> Transform:
         warp_file, affine_file = result["fwdtransforms"]
         affine = sitk.AffineTransform(sitk.ReadTransform(affine_file))
         warp = sitk.ReadImage(warp_file)
-    lps = nib.affines.from_matvec(
-        np.reshape(affine.GetMatrix(), (3, 3)), affine.TransformPoint((0, 0, 0))
-    )
     # SyN's finest level is 2 mm, so the coarser grid loses nothing.
     warp = sitk.Resample(warp, to_itk(coarse_template(WARP_MM)))
-    return Transform(_finite(FLIP @ lps @ FLIP), from_itk(warp))
+    return Transform(_finite(ras_matrix(affine)), from_itk(warp))
 
 
 def _finite(values: Array) -> Array:

@@ -16,7 +16,7 @@ from .brain_mask import brain_mask, is_skull_stripped
 from .engine import ScanGraph
 from .reader import read_anatomy, read_image
 from .registration import Route, register
-from .template import template
+from .template import half_resolution_grid, template
 from .transform import apply_transform
 from .volume import Array, Volume
 
@@ -49,6 +49,7 @@ class Registered(NamedTuple):
 
 class Standard(NamedTuple):
     image_file: str
+    affine_file: str
     alignment: Alignment
 
 
@@ -106,4 +107,8 @@ def standardise(brain_file: str, transform_file: str, matrix: Array, route: Rout
     image = apply_transform(brain, transform_file, template())
     alignment = measure_alignment(brain, matrix, None if route == "affine" else image)
     step = float(np.percentile(brain.data[brain.data > 0], 99)) / GREY_LEVELS
-    return Standard(image.save("standard.nii.gz", step), alignment)
+    # Warping makes brains alike in shape. This copy keeps the shape, for the networks to see too.
+    linear = brain.blurred_to(2).resampled(half_resolution_grid(), matrix)
+    return Standard(
+        image.save("standard.nii.gz", step), linear.save("affine.nii.gz", step), alignment
+    )

@@ -11,8 +11,6 @@ import numpy as np
 
 from .volume import Volume
 
-SPACE = "MNI152NLin2009aSym"
-
 
 def packaged(package: str, file: str) -> Path:
     """A data file of an installed package, found without the seconds that importing it takes."""
@@ -28,6 +26,13 @@ def template(tissue: str = "t1") -> Volume:
     data = data / data.max()
     data.flags.writeable = False
     return Volume(data, image.affine)
+
+
+def half_resolution_grid() -> Volume:
+    """Voxels that each cover 2 x 2 x 2 of the template's."""
+    shape = [(size + 1) // 2 for size in template().data.shape]
+    affine = template().affine @ nib.affines.from_matvec(2 * np.eye(3), [0.5] * 3)
+    return Volume(np.zeros(shape, bool), affine)
 
 
 @cache

@@ -27,6 +27,23 @@ class Transform:
     matrix: Array
     warp: Volume | None = None
 
+    @classmethod
+    def load(cls, path: Path | str) -> Transform:
+        composite = sitk.CompositeTransform(sitk.ReadTransform(str(path)))
+        affine, *fields = map(composite.GetNthTransform, range(composite.GetNumberOfTransforms()))
+        warps = [from_itk(field.GetDisplacementField()) for field in fields]
+        return cls(ras_matrix(affine), *warps)
+
+    def volume_change(self, grid: Volume) -> Array:
+        """How many millilitres of the scan each millilitre of the template stands for."""
+        scale = abs(np.linalg.det(self.matrix))
+        if self.warp is None:
+            return np.full(grid.data.shape, scale)
+        vectors = self.warp.data * FLIP.diagonal()[:3]
+        slopes = np.stack(np.gradient(vectors, *self.warp.spacing, axis=(0, 1, 2)), axis=-1)
+        growth = self.warp.with_data(np.linalg.det(slopes + np.eye(3)) - 1)
+        return np.asarray(scale * (1 + growth.resampled(grid).data))
+
     def save(self, path: Path | str) -> str:
         """Write the composite that ANTs and fMRIPrep use, compressed, which ITK does not do."""
         lps = FLIP @ self.matrix @ FLIP
@@ -57,6 +74,15 @@ def apply_transform(volume: Volume, file: Path | str, grid: Volume, labels: bool
     interpolator = sitk.sitkNearestNeighbor if labels else sitk.sitkLinear
     transform = sitk.ReadTransform(str(file))
     return from_itk(sitk.Resample(to_itk(volume), to_itk(grid), transform, interpolator))
+
+
+def ras_matrix(affine: sitk.AffineTransform) -> Array:
+    lps = np.eye(4)
+    lps[:3, :3], lps[:3, 3] = (
+        np.reshape(affine.GetMatrix(), (3, 3)),
+        affine.TransformPoint((0, 0, 0)),
+    )
+    return np.asarray(FLIP @ lps @ FLIP)
 
 
 def to_itk(volume: Volume) -> sitk.Image:

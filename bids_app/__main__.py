@@ -1,0 +1,6 @@
+"""`python -m bids_app`."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

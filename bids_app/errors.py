@@ -1,0 +1,31 @@
+"""Reasons to refuse a request, each with its exit code."""
+
+
+class CrossDxError(Exception):
+    """A problem the user can fix. The message names the cause and the remedy."""
+
+    exit_code = 65
+
+
+class InvalidDatasetError(CrossDxError):
+    exit_code = 16
+
+
+class NothingMatchedError(CrossDxError):
+    exit_code = 18
+
+
+class UsageError(CrossDxError):
+    exit_code = 64
+
+
+class DataError(CrossDxError):
+    exit_code = 65
+
+
+class MissingInputError(CrossDxError):
+    exit_code = 66
+
+
+class CannotWriteError(CrossDxError):
+    exit_code = 73

@@ -1,0 +1,1 @@
+"""The five jobs, one module each."""

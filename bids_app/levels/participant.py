@@ -1,0 +1,50 @@
+"""Per scan: preprocess, check, predict, map, report."""
+
+from __future__ import annotations
+
+import logging
+
+from ..api import Outcome
+from ..cohort_choice import choose_target
+from ..errors import UsageError
+from ..jobs import failures, process
+from ..model_choice import DEFAULT_MODEL, open_classifier
+from ..models.card import RESEARCH_ONLY
+from ..models.storage import ModelFolder
+from ..outputs.folder import choose_recipe, describe_folder
+from ..outputs.names import FolderFiles, Stage
+from ..outputs.provenance import record_run
+from ..preprocessing.schedule import check_validity, place
+from ..reports.subject import write_subject_pages
+from ..session import Session
+from .dry_run import dry_run
+from .summary import finish
+
+log = logging.getLogger(__name__)
+
+
+def run(session: Session) -> Outcome:
+    request = session.request
+    reference = request.model or (None if request.preprocess_only else DEFAULT_MODEL)
+    model = open_classifier(reference, request) if reference else None
+    if model and request.method not in (None, model.description.method):
+        raise UsageError(
+            f"{reference} is a {model.description.method} model. Give another --model."
+        )
+    scans = choose_target(request, model and model.description)
+    recipe = choose_recipe(request, model)
+    placed = place(session, scans, recipe)
+    check_validity(session, placed)
+    if request.dry_run:
+        return dry_run(session, placed)
+
+    describe_folder(request.out, recipe)
+    models: dict[Stage, ModelFolder] = {}
+    if model and not request.preprocess_only:
+        models["unadapted"] = model
+        log.info("The model predicts %s. %s", model.description.predicts, RESEARCH_ONLY)
+    results = process(session, placed, models, "Scans")
+    record_run(request.out, placed, models.get("unadapted"), reference=reference)
+    write_subject_pages(request.out, sorted({scan.participant for scan in scans}))
+    page = FolderFiles(request.out).page(scans[0].participant)
+    return finish(request.out, placed, failures(placed, results), results, report=page)

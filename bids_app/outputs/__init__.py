@@ -1,0 +1,1 @@
+"""Naming and writing BIDS derivatives."""

@@ -1,0 +1,1 @@
+"""Getting each scan preprocessed exactly once, and keeping the record of it."""

@@ -1,0 +1,1 @@
+"""HTML pages and their figures, built from what is already written."""

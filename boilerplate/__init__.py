@@ -1,0 +1,1 @@
+"""Plain records of what ran in, methods text and citations out."""

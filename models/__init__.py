@@ -1,0 +1,1 @@
+"""Tensors in, probabilities and maps out."""

@@ -1,0 +1,1 @@
+"""Adaptation methods, one to a file. `registry` finds them by name."""

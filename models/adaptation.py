@@ -19,9 +19,10 @@ from .training import Trainer
 
 FEWEST_PEOPLE = 20
 # Past this share for one class, what a site has in common may well be the disease.
-LARGEST_SHARE = 0.8
+LARGEST_SHARE = 0.85
+LARGEST_RISK = 0.2
 # How far a scanner moves the decision, in within-class SDs, for each SD that it moves an input.
-DRIFT_PER_SHIFT = 2.0
+DRIFT_PER_SHIFT = 1.0
 MOST_SHARE_CHANGE = 0.3
 
 
@@ -36,8 +37,8 @@ def adapt_model(
     """A new model, whose description says whether it was adapted and, if not, why."""
     if isinstance(target, LabelledCohort):
         raise TypeError("A target cohort may not have labels.")
-    shares = estimate_shares(model, target)
-    reason = _reason_to_decline(model, target, source, shares)
+    shares, risk = estimate_shares(model, target)
+    reason = _reason_to_decline(model, target, source, shares, risk)
     adapted = copy.deepcopy(model)
     if reason is None:
         reason = _adapt(adapted, target, source, shares, trainer, init)
@@ -60,12 +61,15 @@ def adapt_model(
     return adapted
 
 
-def estimate_shares(model: Model, target: Cohort) -> Tensor:
-    """The classes' shares at the site; those of the source where there is nothing to go on."""
+def estimate_shares(model: Model, target: Cohort) -> tuple[Tensor, float]:
+    """The classes' shares at the site, and the probability that one class dominates it.
+
+    Where there is nothing to go on, they are the source's shares.
+    """
     people = torch.tensor(model.description.training.class_people).float()
     source_shares = people / people.sum()
     if not model.held_out_leads.fitted or target.head_count < SMALLEST_GROUP:
-        return source_shares
+        return source_shares, 0.0
     centring = copy.deepcopy(model.alignment)
     centring.fit_site(target, source_shares)
     unadapted, centred = (
@@ -74,11 +78,12 @@ def estimate_shares(model: Model, target: Cohort) -> Tensor:
     )
     drift = DRIFT_PER_SHIFT * model.alignment.distance(target)
     candidates, probabilities = share_posterior(unadapted, centred, model.held_out_leads, drift)
-    return probabilities @ candidates
+    dominated = (candidates > (source_shares + 0.05).clamp(min=LARGEST_SHARE)).any(dim=1)
+    return probabilities @ candidates, float(probabilities[dominated].sum())
 
 
 def _reason_to_decline(
-    model: Model, target: Cohort, source: LabelledCohort | None, shares: Tensor
+    model: Model, target: Cohort, source: LabelledCohort | None, shares: Tensor, risk: float
 ) -> str | None:
     description = model.description
     guarded = description.settings.extras.safeguards
@@ -92,16 +97,10 @@ def _reason_to_decline(
             f"The model keeps no statistics of its source, which had a class of fewer than "
             f"{SMALLEST_GROUP} people. Adapting it needs --source-dir."
         )
-    largest = max(description.training.class_people) / sum(description.training.class_people)
-    if (
-        guarded
-        and model.held_out_leads.fitted
-        and shares.max() > max(LARGEST_SHARE, largest + 0.05)
-    ):
+    if guarded and risk > LARGEST_RISK:
         return (
-            f"About {shares.max():.0%} of the cohort looks like one class, "
-            f"{description.classes[shares.argmax()]}, so what its scans have in common may be that "
-            "class and not the scanner."
+            f"The cohort may be nearly all {description.classes[shares.argmax()]} (a {risk:.0%} "
+            "chance), so what its scans have in common may be that class and not the scanner."
         )
     return None
 
@@ -139,6 +138,12 @@ def _adapt(
         # Training on its own guesses makes a network surer without making it more right.
         was, now = (leads(logits[:, 0]).std() for logits in (before, after))
         model.member_scales[0] *= (was / now).nan_to_num(1, 1).clamp(0.1, 10)
+    if settings.extras.align_site and model.held_out_leads.fitted:
+        # Alignment aimed at the training scans' class means, which a model separates better than
+        # it does new scans. The held-out scans say where a cohort with these shares should lie.
+        means = model.held_out_leads.means
+        expected = shares.to(means) @ (means - means.mean(dim=0))
+        model.offset[1:] += expected - leads(model.combine(after)).mean(dim=0)
     return None
 
 

@@ -18,13 +18,15 @@ from .settings import Settings, ViewSettings
 class Domains:
     """The cohorts of a run. `shares` are the classes' in the source, or estimated in the target.
 
-    `advice` is the linear member's logits for each target scan, where the model has one.
+    `advice` is the linear member's logits for each target scan, where the model has one. With
+    `cnn_only`, the weak and strong views leave out the images that a CNN does not look at.
     """
 
     source: LabelledCohort | None
     target: Cohort | None
     shares: Tensor
     advice: Tensor | None = None
+    cnn_only: bool = False
 
     @cached_property
     def class_weights(self) -> Tensor:
@@ -103,6 +105,8 @@ class Batch:
         return self.domains.target.inputs(self.target_index, self.device)
 
     def view(self, scans: Tensor, view: ViewSettings) -> Tensor:
+        if self.domains.cnn_only and view is not self.settings.still:
+            scans = scans[:, -1:]
         with torch.autocast(scans.device.type, enabled=False):
             return augment(scans, view, self.settings.grid.spacing_mm)
 

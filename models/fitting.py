@@ -44,8 +44,7 @@ def train_model(
     training, held_out = source.split(description.settings.training.held_out, trainer.seed)
     model.alignment.fit_source(training)
     model.method.fit(training, trainer)
-    if model.linear:
-        model.linear.fit(training, model.alignment.source, description.settings.extras.linear_c)
+    model.fit_linear(training)
     calibrate(model, training, held_out)
     _fit_first_maps(model, source, trainer)
     facts = {
@@ -63,9 +62,9 @@ def train_model(
             "held_out_auc": round(auc, 3),
             "held_out_balanced_accuracy": round(accuracy, 3),
         }
-    if held_out and model.linear:
-        # Its scale is known now, and hardly changes with a few more scans.
-        model.linear.fit(source, model.alignment.source, description.settings.extras.linear_c)
+    if held_out:
+        # The linear member's scale is known now, and hardly changes with a few more scans.
+        model.fit_linear(source)
     model.describe(training=description.training.model_copy(update=facts))
     return model
 

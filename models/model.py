@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .cohort import Cohort
+from .cohort import Cohort, LabelledCohort
 from .description import Description
 from .grid import Array
 from .linear import LinearClassifier
@@ -37,6 +37,7 @@ class Model(nn.Module):
     """Takes normalised scans, (scans, *shape). Always predicts in float32."""
 
     member_scales: Tensor
+    offset: Tensor
 
     def __init__(self, description: Description) -> None:
         super().__init__()
@@ -48,6 +49,7 @@ class Model(nn.Module):
             LinearClassifier(spec.size, classes) if settings.extras.linear_member else None
         )
         self.register_buffer("member_scales", torch.ones(2 if self.linear else 1))
+        self.register_buffer("offset", torch.zeros(classes))
         self.held_out_leads = ClassGaussians(classes, classes - 1)
         self.novelty = Novelty(settings.open_set)
         embedding = self.method.patch_embedding()
@@ -78,6 +80,11 @@ class Model(nn.Module):
         other.load_state_dict(shared, strict=False)
         return other.to(self.device)
 
+    def fit_linear(self, source: LabelledCohort) -> None:
+        if self.linear:
+            c = self.description.settings.extras.linear_c
+            self.linear.fit(source, self.alignment.source, c, member=True)
+
     def members(self, aligned: Tensor) -> Output:
         """Logits are (scans, members, classes), before calibration."""
         logits, features = self.method.predict(aligned)
@@ -91,7 +98,7 @@ class Model(nn.Module):
         return Output(torch.stack([logits, *linear], dim=1), features)
 
     def combine(self, member_logits: Tensor) -> Tensor:
-        return (member_logits * self.member_scales[:, None]).sum(dim=1)
+        return (member_logits * self.member_scales[:, None]).sum(dim=1) + self.offset
 
     def logits(self, aligned: Tensor) -> Tensor:
         return self.combine(self.members(aligned).logits)

@@ -12,6 +12,8 @@ from torch.nn import functional as F
 from .settings import OpenSetSettings
 
 LEVELS = np.linspace(0.025, 0.975, 20)
+# Cells of about 12 mm, whatever the voxel size.
+POOLED = (13, 16, 13)
 
 
 def entropy_bits(logits: Tensor) -> Tensor:
@@ -33,7 +35,7 @@ def mahalanobis(deviations: Tensor) -> Tensor:
     """
     if deviations.ndim == 6:
         # The first image is the one in which voxels correspond. Pooling quiets noise.
-        deviations = F.avg_pool3d(deviations[:, :, 0], 2, ceil_mode=True)
+        deviations = F.adaptive_avg_pool3d(deviations[:, :, 0], POOLED)
     return deviations.flatten(2).square().mean(dim=2).amin(dim=1).clamp(min=1e-12).log()
 
 

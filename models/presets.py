@@ -50,7 +50,7 @@ PAPER_CDA: Changes = {
     },
     "training": {
         "steps": 5000, "source_share": 0.6, "batch": 4, "rate": 5e-4, "cnn_rate": 5e-4,
-        "vit_rate": 1e-4, "weight_decay": 5e-4, "schedule": "constant", "warm_up": 0, "clip": None,
+        "vit_rate": 1e-4, "discriminator_rate": 5e-3, "weight_decay": 5e-4, "schedule": "constant", "warm_up": 0, "clip": None,
     },
     "weak": UNCHANGED_VIEW | {"flip": True, "scale": 0.1, "degrees": 5},
     "strong": UNCHANGED_VIEW | {"scale": 0.2, "degrees": 20, "shift_mm": 10, "elastic_mm": 7},
@@ -65,7 +65,7 @@ PAPER_TAT: Changes = {
     # 10,000 steps for the source-only model, then the published 10,000 from the same start.
     "training": {
         "steps": 20000, "source_share": 0.5, "restart": True, "batch": 16, "rate": 0.06,
-        "vit_rate": 0.006, "weight_decay": 0,
+        "vit_rate": 0.006, "discriminator_rate": 0.006, "weight_decay": 0,
     },
     "weak": UNCHANGED_VIEW,
     "strong": UNCHANGED_VIEW,

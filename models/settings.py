@@ -60,13 +60,14 @@ class NetworkSettings(Frozen):
 class TrainingSettings(Frozen):
     """The optimiser and its schedule."""
 
-    steps: int = Field(1400, ge=1, le=10**7, description="Source and adaptation steps together.")
+    steps: int = Field(1100, ge=1, le=10**7, description="Source and adaptation steps together.")
     source_share: Share = Field(0.75, description="The share of the steps that is source only.")
     batch: Size = Field(16, description="Scans per domain and step.")
     optimiser: Literal["adamw", "sgd"] = Field("adamw", description="SGD has momentum 0.9.")
     rate: Amount = Field(1e-3, description="Rate of classifiers.")
     cnn_rate: Amount = Field(2e-3, description="Rate of a CNN or MLP encoder.")
-    vit_rate: Amount = Field(1e-3, description="Rate of a ViT encoder and its discriminators.")
+    vit_rate: Amount = Field(1e-3, description="Rate of a ViT encoder.")
+    discriminator_rate: Amount = Field(3e-2, description="Rate of domain discriminators.")
     adaptation_rate: Amount = Field(0.2, description="Factor on all rates while adapting.")
     weight_decay: Amount = Field(0.05, description="Weight decay.")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="Decay within a stage.")

@@ -14,7 +14,7 @@ from .moments import ClassGaussians
 CANDIDATES = 400
 MOST_SCANS = 500
 # A site stretches the gap between the classes, and their spread, by about this much in log.
-STRETCH_SD = 0.2
+STRETCH_SD = 0.3
 STRETCHES = (-2, -1, 0, 1, 2)
 
 

@@ -52,7 +52,7 @@ def source_stage(method: str, settings: Settings) -> tuple[str, dict[str, Any]]:
     family = METHODS[method].family
     base = next(name for name, entry in METHODS.items() if entry.family == family)
     read = settings.model_dump(include={"preset", "grid", "network", "training", "weak"})
-    for name in ("adaptation_rate", "restart", "update_batchnorm"):
+    for name in ("adaptation_rate", "discriminator_rate", "restart", "update_batchnorm"):
         del read["training"][name]
     if method == "cda":
         cda = settings.cda

@@ -15,8 +15,9 @@ GRID_MM = 2.0
 DETAIL_SIGMA_MM = 8.0
 MIN_AFFINE_SCORE = 0.20
 MIN_WARPED_SCORE = 0.60
-MIN_COVERAGE = 0.90
+MIN_COVERAGE = 0.96
 MAX_STRETCH = 1.45
+MAX_TILT_DEGREES = 60
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Alignment:
     """`affine` and `warped` are detail correlations with the template after each stage.
 
     `coverage` is the share of the template's brain that the scan has, and `stretch` the ratio of
-    the affine's largest scale to its smallest. A slab either leaves a gap or is stretched.
+    the affine's largest scale to its smallest. A slab either leaves a gap or is stretched. `tilt` is
+    how far the head was turned, in degrees.
     """
 
     affine: float
     warped: float | None
     coverage: float
     stretch: float
+    tilt: float
 
     def problem(self) -> str | None:
         """Why the scan fails the check, or None."""
@@ -49,6 +52,12 @@ class Alignment:
                 f"it does not hold a whole brain ({self.coverage:.0%} covered after stretching "
                 f"by {self.stretch:.2f}); use a scan of the whole head, with the right voxel size"
             )
+        if self.tilt > MAX_TILT_DEGREES:
+            # Swapped axes can be turned back, but whether they also mirrored it cannot be known.
+            return (
+                f"it lies {self.tilt:.0f} degrees from upright, so its header's axes are wrong and "
+                "left and right are in doubt; convert it again"
+            )
         return None
 
 
@@ -56,12 +65,13 @@ def measure_alignment(brain: Volume, matrix: Array, warped: Volume | None) -> Al
     """Score a masked `brain`, its template-to-scan `matrix` and its image in template space."""
     grid = coarse_template(GRID_MM)
     linear = brain.blurred_to(GRID_MM).resampled(grid, matrix).data
-    scales = np.linalg.svd(matrix[:3, :3], compute_uv=False)
+    left, scales, right = np.linalg.svd(matrix[:3, :3])
     return Alignment(
         affine=_detail_correlation(linear),
         warped=warped and _detail_correlation(warped.blurred_to(GRID_MM).resampled(grid).data),
         coverage=float((linear[_reference()[0]] > 0).mean()),
         stretch=float(scales.max() / scales.min()),
+        tilt=float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))),
     )
 
 

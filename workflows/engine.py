@@ -59,6 +59,10 @@ class ScanGraph(LiterateWorkflow):  # type: ignore[misc]
         self._makers: dict[str, Node] = {}
         _configure(self, folder)
 
+    def provide(self, **fixed: Any) -> None:
+        """Values for the inputs of steps that are yet to be added."""
+        self._fixed |= fixed
+
     def add(self, function: Callable[..., Any]) -> None:
         node = Node(Step(function, self._folder), name=function.__name__, mem_gb=2.5)
         self.add_nodes([node])

@@ -21,8 +21,10 @@ from .volume import Array, Volume
 Route = Literal["greedy", "syn", "affine"]
 AFFINE_MM = 4.0
 WARP_MM = 2.0
+RIGID_MM = 3.0
 # One thread and a fixed seed: Greedy's result changes with either.
-GREEDY = "-d 3 -V 0 -threads 1 -seed 1 -m NCC 2x2x2 -i fixed moving"
+GREEDY = "-d 3 -V 0 -threads 1 -seed 1 -i fixed moving"
+CORRELATION = "-m NCC 2x2x2"
 
 
 def register(brain: Volume, route: Route) -> Transform:
@@ -37,22 +39,44 @@ def register(brain: Volume, route: Route) -> Transform:
     fixed = coarse_template(WARP_MM)
     warp = _greedy(
         picsl_greedy.GreedyFloat3D(),
-        "-n 40x30x8 -s 1.5vox 0.5vox",
+        f"{CORRELATION} -n 40x30x8 -s 1.5vox 0.5vox",
         fixed=to_itk(fixed),
         moving=to_itk(smooth.resampled(fixed, matrix)),
     )
     return Transform(matrix, fixed.with_data(_finite(from_itk(warp).data)))
 
 
-def _greedy_affine(brain: Volume) -> Array:
-    fixed, moving = coarse_template(AFFINE_MM), brain.isotropic(AFFINE_MM, margin_mm=12)
+def rigid_alignment(fixed: Volume, moving: Volume, same_contrast: bool) -> Array:
+    """The matrix from points of `fixed` to points of `moving`, two images of one head.
+
+    With the same contrast they are volumes of one series, and start as they lie. Otherwise both
+    are masked, and may lie anywhere.
+    """
+    fixed, moving = (
+        side.with_data(side.data / side.data.max()).isotropic(RIGID_MM, margin_mm=0)
+        for side in (fixed, moving)
+    )
+    shift, moving = (np.eye(4), moving) if same_contrast else _centred_on(fixed, moving)
+    options = f"{CORRELATION} -n 20x10" if same_contrast else "-m NMI -n 40x30 -search 200 20 5"
+    images = {"fixed": to_itk(fixed), "moving": to_itk(moving)}
+    rigid = _greedy(picsl_greedy.Greedy3D(), f"-a -dof 6 -ia-identity {options}", **images)
+    return _finite(shift @ rigid)
+
+
+def _centred_on(fixed: Volume, moving: Volume) -> tuple[Array, Volume]:
     shift = nib.affines.from_matvec(np.eye(3), moving.centroid() - fixed.centroid())
-    centred = Volume(moving.data, np.linalg.inv(shift) @ moving.affine)
-    images = {"fixed": to_itk(fixed), "moving": to_itk(centred)}
+    return shift, Volume(moving.data, np.linalg.inv(shift) @ moving.affine)
+
+
+def _greedy_affine(brain: Volume) -> Array:
+    fixed = coarse_template(AFFINE_MM)
+    shift, moving = _centred_on(fixed, brain.isotropic(AFFINE_MM, margin_mm=12))
+    images = {"fixed": to_itk(fixed), "moving": to_itk(moving)}
     session = picsl_greedy.Greedy3D()
     # Without a rigid search first, a head tilted by 30 degrees can fail without a sign.
-    _greedy(session, "-a -dof 6 -n 30x0 -ia-identity -search 200 30 5", "rigid", **images)
-    return _finite(shift @ _greedy(session, "-a -dof 12 -n 60x30 -ia rigid"))
+    search = "-n 30x0 -ia-identity -search 200 30 5"
+    _greedy(session, f"{CORRELATION} -a -dof 6 {search}", "rigid", **images)
+    return _finite(shift @ _greedy(session, f"{CORRELATION} -a -dof 12 -n 60x30 -ia rigid"))
 
 
 def _greedy(session: Any, options: str, output: str = "result", **images: sitk.Image) -> Any:

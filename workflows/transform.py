@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import SimpleITK as sitk
+from nibabel.affines import apply_affine
 
 from .volume import Array, Volume
 
@@ -15,6 +16,7 @@ from .volume import Array, Volume
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Rounding displacements to 1/64 mm shrinks the file to a third.
 STEPS_PER_MM = 64
+INVERSION_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,19 @@ class Transform:
         affine, *fields = map(composite.GetNthTransform, range(composite.GetNumberOfTransforms()))
         warps = [from_itk(field.GetDisplacementField()) for field in fields]
         return cls(ras_matrix(affine), *warps)
+
+    def to_template(self, points: Array) -> Array:
+        """Where (3, ...) points of the scan come from. The warp is inverted by damped iteration."""
+        goal = apply_affine(np.linalg.inv(self.matrix), points.T).T
+        if self.warp is None:
+            return np.asarray(goal)
+        fields = [
+            self.warp.with_data(self.warp.data[..., axis] * FLIP[axis, axis]) for axis in range(3)
+        ]
+        found = goal.copy()
+        for _ in range(INVERSION_STEPS):
+            found += 0.6 * (goal - found - np.stack([field.at(found) for field in fields]))
+        return np.asarray(found)
 
     def volume_change(self, grid: Volume) -> Array:
         """How many millilitres of the scan each millilitre of the template stands for."""

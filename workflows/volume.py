@@ -91,6 +91,13 @@ class Volume:
         )
         return grid.with_data(data)
 
+    def at(self, points: Array, order: int = 1) -> Array:
+        """The values at (3, ...) points in RAS mm, and zero outside the grid."""
+        index = nib.affines.apply_affine(np.linalg.inv(self.affine), points.T).T
+        return np.asarray(
+            ndimage.map_coordinates(self.data, index, order=order, mode="grid-constant")
+        )
+
     def isotropic(self, spacing_mm: float, margin_mm: float) -> Volume:
         """An anti-aliased copy on an upright grid around the non-zero voxels."""
         box = bounding_box(self.data)

@@ -32,6 +32,7 @@ def check_anatomy(made: dict[str, Any], files: ScanFiles, record: Record) -> Rec
             "warped_score": alignment.warped and round(alignment.warped, 4),
             "coverage": round(alignment.coverage, 4),
             "stretch": round(alignment.stretch, 4),
+            "tilt": round(alignment.tilt, 1),
             "brain_ml": round(made["brain_ml"], 1),
             "slice_mm": max(made["voxel_mm"]),
         },

@@ -44,13 +44,12 @@ class Derivatives:
             alone = len(list((scan.root / scan.participant).rglob("*_T1w.nii*"))) == 1
             return Borrowed(*self._anatomy(scan, alone, spaces=(None, "T1w")))
         dwi = self._find(scan, "dwi", "dwi", False, ("ACPC", "T1w"))
-        if dwi is not None:
-            # QSIPrep's DWI is aligned to QSIPrep's own T1w, in its own space.
-            own = Derivatives([next(f for f in self.folders if dwi.is_relative_to(f))])
-            image, mask = own._anatomy(scan, True, spaces=(None, "ACPC", "T1w"))
-        else:
-            image, mask = self._anatomy(scan, True, spaces=(None, "T1w"))
-        return Borrowed(image, mask, dwi, self._destrieux(scan))
+        parcellation = self._destrieux(scan)
+        # FreeSurfer's regions lie on the T1w as it was scanned, and QSIPrep turns its own copy.
+        spaces = (None, "T1w") if parcellation else (None, "T1w", "ACPC")
+        others = [f for f in self.folders if not (parcellation and dwi and dwi.is_relative_to(f))]
+        image, mask = Derivatives(others)._anatomy(scan, True, spaces)
+        return Borrowed(image, mask, dwi, parcellation)
 
     @cached_property
     def _by_content(self) -> dict[str, list[ScanFiles]]:

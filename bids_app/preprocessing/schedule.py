@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ..inputs.scan import Scan, file_digest, fingerprint
 from ..inputs.validation import validate
 from ..outputs.names import ScanFiles
 from ..session import Session
+from ..workflows.errors import ScanError
 from .record import Recipe, Record
 from .reuse import Derivatives, is_preprocessed
 from .task import Task
@@ -105,4 +107,9 @@ def send_to_cluster(session: Session, tasks: Sequence[Task]) -> None:
     if plugin not in PLUGINS:
         raise UsageError(f"{path} names the plugin {plugin}. Use one of {', '.join(PLUGINS)}.")
     log.info("Sending %d scans to nipype's %s plugin.", len(tasks), plugin)
-    run_on_cluster([task.graph() for task in tasks], plugin, arguments)
+    graphs = []
+    for task in tasks:
+        with suppress(ScanError):  # Its worker meets the same error, and records it.
+            graphs.append(task.graph())
+    if graphs:
+        run_on_cluster(graphs, plugin, arguments)

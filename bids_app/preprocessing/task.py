@@ -44,12 +44,13 @@ class Task:
             from .diffusion import diffusion_graph
 
             return diffusion_graph(self)
+        return self.anatomy_graph(self.borrowed.image or self.scan.path)
+
+    def anatomy_graph(self, t1w: Path) -> ScanGraph:
         from ..workflows.t1w import t1w_graph
 
-        image, mask = self.borrowed.image or self.scan.path, self.borrowed.mask
-        return t1w_graph(
-            image, self.folder, self.recipe.registration, self.recipe.skull_strip, mask
-        )
+        route, stripping = self.recipe.registration, self.recipe.skull_strip
+        return t1w_graph(t1w, self.folder, route, stripping, self.borrowed.mask)
 
     def failure(self, reason: str, final: bool) -> Record:
         """A failure that is not `final` is tried again by the next run."""
@@ -85,7 +86,8 @@ def _run(task: Task) -> Record:
         record = replace(record, steps=["reused-t1w"], notes=[note])
     record = check_anatomy(made, task.files, record)
     if record.reason:
-        return record
+        whose = "its T1w scan failed, because " * (task.scan.kind == "dwi")
+        return replace(record, reason=whose + record.reason)
     if task.scan.kind == "dwi":
         from .diffusion import publish_connectome
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
@@ -58,9 +61,7 @@ def draw_mosaic(
             shown = panel.imshow(
                 values, cmap=overlay.colours, vmin=low, vmax=high, alpha=0.65, **style
             )
-        for x, side in zip((0.04, 0.96), "PA" if axis == 0 else "LR", strict=True):
-            panel.text(x, 0.03, side, color="white", ha="center", transform=panel.transAxes)
-        panel.set_axis_off()
+        _mark_sides(panel, "PA" if axis == 0 else "LR")
     if overlay:
         bar = figure.colorbar(shown, cax=figure.add_axes((0.94, 0.1, 0.012, 0.8)))
         bar.set_label(overlay.label, color="white")
@@ -75,3 +76,24 @@ def draw_matrix(
     """One pixel an edge. The page enlarges it and adds the colour bar."""
     with replacing(path) as partial:
         imsave(partial, matrix, *limits, cmap=colours)
+
+
+def draw_streamlines(path: Path, streamlines: Sequence[Array]) -> None:
+    """Three projections of (points, 3) RAS lines, each coloured by how long it is."""
+    lengths = np.array([len(line) for line in streamlines])
+    figure = Figure(figsize=(13, 4), facecolor="black")
+    views = (([0, 1], "LR"), ([0, 2], "LR"), ([1, 2], "PA"))
+    for panel, (axes, sides) in zip(figure.subplots(1, 3), views, strict=True):
+        lines = [line[:, axes] for line in streamlines]
+        panel.add_collection(LineCollection(lines, array=lengths, cmap="cividis", linewidths=0.4))
+        panel.set_aspect("equal")
+        panel.autoscale()
+        _mark_sides(panel, sides)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=100)
+
+
+def _mark_sides(panel: Axes, sides: str) -> None:
+    for x, side in zip((0.04, 0.96), sides, strict=True):
+        panel.text(x, 0.03, side, color="white", ha="center", transform=panel.transAxes)
+    panel.set_axis_off()

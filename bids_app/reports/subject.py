@@ -19,6 +19,7 @@ QUALITY = {
     "warped_score": "Alignment after non-linear registration",
     "coverage": "Share of the template's brain covered",
     "stretch": "Largest scale over smallest",
+    "tilt": "Tilt from upright, degrees",
     "brain_ml": "Brain mask, ml",
     "slice_mm": "Thickest voxel side, mm",
     "motion_mm": "Largest head movement, mm",

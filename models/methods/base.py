@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -85,6 +86,10 @@ class GradientMethod(Method):
     def standardises(self) -> bool:
         return self.settings.network.standardise
 
+    @property
+    def views_feed_only_cnns(self) -> bool:
+        return False
+
     def after_source(self, source: LabelledCohort) -> None:
         """Keep whatever adaptation will need of the source stage."""
 
@@ -104,5 +109,6 @@ class GradientMethod(Method):
 
     def _run(self, phases: list[Phase], domains: Domains, trainer: Trainer) -> None:
         self.requires_grad_(False).eval()
+        domains = replace(domains, cnn_only=self.views_feed_only_cnns)
         for phase in phases:
             trainer.run(self, self.rates(), phase, domains, self.settings)

@@ -62,6 +62,10 @@ class Cda(GradientMethod):
     def stored_features(self) -> ClassGaussians:
         return self.branches[self.cda.inference].source_features
 
+    @property
+    def views_feed_only_cnns(self) -> bool:
+        return self.cda.still_vit
+
     def rates(self) -> Rates:
         heads = [(classifier, self.settings.training.rate) for classifier in self.classifiers]
         return [*heads, *((branch.encoder, branch.rate) for branch in self.branches.values())]

@@ -124,10 +124,9 @@ class Shot(SourceOnly):
     def _rotation_loss(self, features: Tensor, batch: Batch) -> Tensor:
         """Which of four quarter turns, in the coronal plane, separates a scan from its copy."""
         turns = torch.randint(4, (len(features),))
-        scans = self.standardiser(batch.target)
         rotated = torch.cat([
             F.interpolate(scan.rot90(int(turn), (1, 3))[None], self.shape[1:])
-            for scan, turn in zip(scans, turns, strict=True)
+            for scan, turn in zip(batch.target, turns, strict=True)
         ])  # fmt: skip
         pair = torch.cat([features.detach(), self.encoder(rotated)], dim=1)
         return F.cross_entropy(self.auxiliary[0](pair).float(), turns.to(pair.device))

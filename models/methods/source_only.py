@@ -40,19 +40,23 @@ class SourceOnly(GradientMethod):
     def standardises(self) -> bool:
         return len(self.shape) < 4 and super().standardises
 
+    @property
+    def views_feed_only_cnns(self) -> bool:
+        return len(self.shape) == 4
+
     def predict(self, inputs: Tensor) -> Output:
         activations = self.activations(inputs)
         return Output(activations.logits, activations.features)
 
     def activations(self, inputs: Tensor) -> Activations:
-        features = self.encoder(self.standardiser(inputs))
+        features = self.encoder(self.standardiser(inputs) if self.standardises else inputs)
         hidden = self.classifier[:-1](features)
         return Activations(features.float(), hidden.float(), self.classifier[-1](hidden).float())
 
     def rates(self) -> Rates:
         training = self.settings.training
-        heads = [(head, training.rate) for head in (self.classifier, *self.auxiliary)]
-        return [(self.encoder, training.cnn_rate), *heads]
+        auxiliary = [(part, training.discriminator_rate) for part in self.auxiliary]
+        return [(self.encoder, training.cnn_rate), (self.classifier, training.rate), *auxiliary]
 
     def source_phases(self) -> list[Phase]:
         update = Update(self.source_loss, [self.encoder, self.classifier])

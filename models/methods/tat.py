@@ -100,8 +100,8 @@ class Tat(GradientMethod):
 
     def rates(self) -> Rates:
         training = self.settings.training
-        parts = (self.vit, self.local, self.overall)
-        return [(self.head, training.rate), *((part, training.vit_rate) for part in parts)]
+        adversaries = [(part, training.discriminator_rate) for part in (self.local, self.overall)]
+        return [(self.head, training.rate), (self.vit, training.vit_rate), *adversaries]
 
     def source_phases(self) -> list[Phase]:
         update = Update(self.source_loss, [nn.ModuleList([self.vit, self.head])])

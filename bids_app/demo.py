@@ -1,0 +1,51 @@
+"""Two simulated sites, taken through train, participant and group: python -m bids_app.demo FOLDER"""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from pathlib import Path
+
+from .cli import main as bids_app
+from .simulation import CLASSES, Scanner, simulate_site
+
+PEOPLE = 20
+STEPS = 200
+
+
+def main(folder: Path) -> int:
+    print(
+        f"Simulating two sites of {PEOPLE} brains from the template, with atrophy as the class and "
+        "contrast, bias and noise as the site.\nThese are simulated data, and the results say "
+        "nothing about real scans.",
+        flush=True,
+    )
+    source = simulate_site(folder / "source", PEOPLE, Scanner(), seed=1)
+    target = simulate_site(folder / "target", PEOPLE, Scanner(1.5, 0.15, 0.05), seed=2)
+    trained, out = folder / "trained", folder / "out"
+    commands = (
+        [
+            source,
+            trained,
+            "train",
+            "--label-column",
+            "group",
+            "--classes",
+            *CLASSES,
+            "--steps",
+            STEPS,
+        ],
+        [target, out, "participant", "--model", trained / "model"],
+        [target, out, "group"],
+    )
+    for command in commands:
+        arguments = list(map(str, command))
+        print(f"\n$ bids_app {shlex.join(arguments)}", flush=True)
+        if code := bids_app(arguments):
+            return code
+    print(f"\nThe report on the simulated site is {(out / 'group.html').resolve()}")
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(Path(sys.argv[1] if sys.argv[1:] else "demo")))

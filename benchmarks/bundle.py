@@ -45,9 +45,14 @@ def build(name: str) -> None:
             "target_sites": ["NYU", "UM"],
         }
     outcome = bids_app.train(
-        source, scratch(f"bundle/{name}"), method=method, config=BUNDLED / name / "recipe.toml",
-        overwrite=True, work_dir=scratch("work"), **options,
-    )  # fmt: skip
+        source,
+        scratch(f"bundle/{name}"),
+        method=method,
+        config=BUNDLED / name / "recipe.toml",
+        overwrite=True,
+        work_dir=scratch("work"),
+        **options,
+    )
     assert outcome.model is not None
     shutil.copytree(outcome.model, BUNDLED / name, dirs_exist_ok=True)
 

@@ -22,14 +22,16 @@ VOLUME_STEPS = 600
 INTRODUCTION = f"""\
 # Every method, side by side
 
-`python -m benchmarks.comparison` writes this page, on the hardware of [performance](performance.md).
-The data are described in [results](results.md). Nothing here was tuned to its pair but the defaults
-of `cda`, `tat` and `linear`, whose tuning pairs these are; that favours them.
+`python -m benchmarks.comparison` writes this page, on the hardware of
+[performance](performance.md). The data are described in [results](results.md). Nothing here was
+tuned to its pair but the defaults of `cda`, `tat` and `linear`, whose tuning pairs these are;
+that favours them.
 
 Figures are AUC and balanced accuracy on the target, with 95% intervals from resampling people.
 `p` is Holm-corrected, for balanced accuracy against `source-only` or, for a variant, against its
-method. Deep methods adapt on and score the whole target (`--folds 1`) with one seed; on volumes they
-take {VOLUME_STEPS} steps, about half the default. Shallow methods use 5 x 5 target folds.
+method. Deep methods adapt on and score the whole target (`--folds 1`) with one seed; on volumes
+they take {VOLUME_STEPS} steps, about half the default.
+Shallow methods use 5 x 5 target folds.
 `cda` and `tat` include the site alignment and linear member of the `compact` preset, and the other
 methods do not: `network-only` is the like-for-like row.
 """
@@ -89,10 +91,16 @@ def section(name: str) -> str:
 def depression() -> str:
     out = scratch("comparison/depression")
     bids_app.evaluate(
-        dataset("t1w/depression"), out, label_column="group", classes=["control", "depr"],
-        methods=["cda", "linear"], repeats=1, steps=300, derivatives=preprocessed("depression"),
+        dataset("t1w/depression"),
+        out,
+        label_column="group",
+        classes=["control", "depr"],
+        methods=["cda", "linear"],
+        repeats=1,
+        steps=300,
+        derivatives=preprocessed("depression"),
         work_dir=scratch("work"),
-    )  # fmt: skip
+    )
     figures = overall_figures(out)
     learned = figures.loc[[(method, "AUC") for method in ("source-only", "cda", "linear")]]
     verdict = (
@@ -100,11 +108,13 @@ def depression() -> str:
         if (learned.ci_low <= 0.5).all()
         else "An interval lies above chance, in one small cohort and without correction."
     )
-    return "\n".join([
-        "## Depression against control\n",
-        f"72 people of one site, in five folds, with 300 steps. {verdict}\n",
-        table(figures, lambda entry: ":" not in entry),
-    ])  # fmt: skip
+    return "\n".join(
+        [
+            "## Depression against control\n",
+            f"72 people of one site, in five folds, with 300 steps. {verdict}\n",
+            table(figures, lambda entry: ":" not in entry),
+        ]
+    )
 
 
 if __name__ == "__main__":

@@ -18,11 +18,14 @@ def rows(source_name: str, target_name: str) -> Iterator[tuple[str, str, float, 
     source = source.where(source.table.age < 45)
     target = target.where((target.table.age < 45) | (target.table.age > 65))
     unseen = (target.table.age > 65).to_numpy()
-    model = adapted(trained(source, "cda", {"training": {"steps": 700}}), source, target)
+    model = adapted(
+        trained(source, "cda", {"training": {"steps": 500}}), source, target, open_set=True
+    )
     cohort = target.cohort(model.description)
     called = model.predict(cohort).unknown
     print(
-        f"{source_name} to {target_name}: the default threshold accepts {1 - called[~unseen].mean():.0%}"
+        f"{source_name} to {target_name}: the default threshold accepts "
+        f"{1 - called[~unseen].mean():.0%}"
         f" of known scans and finds {called[unseen].mean():.0%} of the {unseen.sum()} unseen."
     )
     for score in ("entropy", "energy", "mahalanobis"):

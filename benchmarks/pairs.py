@@ -35,9 +35,13 @@ class Pair:
         if self.method == "cda":
             options["derivatives"] = preprocessed(self.source[4:], self.target[4:])
         bids_app.evaluate(
-            dataset(self.target), out, label_column=self.label, methods=methods,
-            work_dir=scratch("work"), **options,
-        )  # fmt: skip
+            dataset(self.target),
+            out,
+            label_column=self.label,
+            methods=methods,
+            work_dir=scratch("work"),
+            **options,
+        )
         return overall_figures(out)
 
 

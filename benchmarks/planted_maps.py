@@ -1,4 +1,4 @@
-"""Whether the maps find what is planted in one half of one site: python -m benchmarks.planted_maps"""
+"""Whether the maps find what is planted in half a site: python -m benchmarks.planted_maps"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Mask, registration and bias removal, beside the stock tools: python -m benchmarks.preprocessing"""
+"""Mask, registration and bias removal beside stock tools: python -m benchmarks.preprocessing"""
 
 from __future__ import annotations
 

@@ -81,9 +81,11 @@ def trained(source: Site, method: str, *changes: dict[str, Any]) -> Model:
     return train_model(description, source.cohort(description).labelled(source.labels), Trainer())
 
 
-def adapted(model: Model, source: Site, target: Site) -> Model:
+def adapted(model: Model, source: Site, target: Site, open_set: bool = False) -> Model:
     labelled = source.cohort(model.description).labelled(source.labels)
-    return adapt_model(model, target.cohort(model.description), labelled, Trainer())
+    return adapt_model(
+        model, target.cohort(model.description), labelled, Trainer(), open_set=open_set
+    )
 
 
 def balanced_accuracy(model: Model, site: Site) -> float:

@@ -5,6 +5,12 @@ from .errors import CrossDxError
 from .version import __version__
 
 __all__ = [
-    "CrossDxError", "Outcome", "__version__", "evaluate", "group", "participant", "pretrain",
+    "CrossDxError",
+    "Outcome",
+    "__version__",
+    "evaluate",
+    "group",
+    "participant",
+    "pretrain",
     "train",
-]  # fmt: skip
+]

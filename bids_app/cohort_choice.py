@@ -74,6 +74,8 @@ def choose_source(
         in_sessions = any(root.glob("sub-*/ses-*"))
         selection = replace(selection, participants=(), sessions=selection.sessions * in_sessions)
     scans = _find(request, root, selection, model, target and model_kind(target))
+    for scan in filter(lambda scan: scan.skipped, scans):
+        log.info("Passed over the source's %s: %s.", scan.name, scan.skipped)
     scans = [scan for scan in scans if not scan.skipped]
     if not selection.participants:
         report_unmatched(root, scans)

@@ -35,7 +35,7 @@ MATRICES_TO_COMPARE = 25
 
 @dataclass(frozen=True)
 class Loaded:
-    """`kept` are the places of the scans that are in `cohort`; `refused` gives the others' causes."""
+    """`kept` are the places of the scans in `cohort`; `refused` gives the others' causes."""
 
     cohort: Cohort
     kept: list[int]
@@ -55,12 +55,14 @@ def learn_spec(session: Session, placed: Sequence[Placed], grid: GridSettings) -
     spread = usable[:: 1 + len(usable) // LANDMARK_SCANS]
     record = usable[0].record
     assert record is not None
-    return InputSpec.model_validate({
-        "kind": "t1w",
-        "shape": volume_shape(grid),
-        "registration": record.settings["registration"],
-        "landmarks": learn_landmarks(list(_volumes(session, spread, grid)), session.work),
-    })  # fmt: skip
+    return InputSpec.model_validate(
+        {
+            "kind": "t1w",
+            "shape": volume_shape(grid),
+            "registration": record.settings["registration"],
+            "landmarks": learn_landmarks(list(_volumes(session, spread, grid)), session.work),
+        }
+    )
 
 
 def load_cohort(
@@ -133,10 +135,14 @@ def _connectome_spec(placed: Sequence[Placed]) -> InputSpec:
             continue
         kinds[
             InputSpec(
-                kind="connectome", shape=connectome.matrix.shape, names=connectome.names,
-                atlas=scan.atlas, measure=scan.measure, scale=connectome.scale,
+                kind="connectome",
+                shape=connectome.matrix.shape,
+                names=connectome.names,
+                atlas=scan.atlas,
+                measure=scan.measure,
+                scale=connectome.scale,
             )
-        ] += 1  # fmt: skip
+        ] += 1
     if not kinds:
         raise DataError(f"No connectome can be read. {causes[0]}")
     return kinds.most_common(1)[0][0]

@@ -1,4 +1,4 @@
-"""Two simulated sites, taken through train, participant and group: python -m bids_app.demo FOLDER"""
+"""Two simulated sites, through train, participant and group: python -m bids_app.demo FOLDER"""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from .errors import UsageError
 from .models.description import PRETRAINED
@@ -17,10 +18,13 @@ from .session import Session
 log = logging.getLogger(__name__)
 DEFAULT_MODEL = "cda-age"
 # What a trained model's weights depend on.
-FIXED_SETTINGS = {
-    "grid": True, "network": True, "cda": {"backbones"}, "extras": {"linear_member"},
+FIXED_SETTINGS: Any = {
+    "grid": True,
+    "network": True,
+    "cda": {"backbones"},
+    "extras": {"linear_member"},
     "open_set": {"score"},
-}  # fmt: skip
+}
 
 
 def open_classifier(reference: Location, request: Request) -> ModelFolder:
@@ -75,7 +79,7 @@ def choose_settings(
     settings = changed(base, session.config.changes, steps)
     if model and settings.model_dump(include=FIXED_SETTINGS) != base.model_dump(
         include=FIXED_SETTINGS
-    ):  # type: ignore[arg-type]
+    ):
         raise UsageError("--config changes the network of a model that is already trained.")
     if (settings.preset, method) == ("paper", "cda") and not model and not request.init:
         log.warning(

@@ -62,11 +62,16 @@ def _check_places(request: Request) -> None:
     for folder in (Path(each).expanduser() for each in folders if each):
         if not folder.is_dir():
             raise MissingInputError(f"{folder} is not a folder. In a container, is it mounted?")
-    for file in (request.config, request.bids_filter_file, request.atlas, request.use_plugin,
-                 request.slurm):  # fmt: skip
+    for file in (
+        request.config,
+        request.bids_filter_file,
+        request.atlas,
+        request.use_plugin,
+        request.slurm,
+    ):
         if file and not Path(file).is_file():
             raise MissingInputError(f"There is no file {file}.")
-    work = request.work_dir and Path(request.work_dir).expanduser().resolve()
+    work = Path(request.work_dir).expanduser().resolve() if request.work_dir else None
     for dataset in (Path(each).expanduser().resolve() for each in folders[:2] if each):
         derived = request.out.parent.is_relative_to(dataset / "derivatives")
         if request.out.is_relative_to(dataset) and not derived:

@@ -19,7 +19,7 @@ CLASSES = ("control", "atrophy")
 
 @dataclass(frozen=True)
 class Scanner:
-    """`contrast` is an exponent, `bias` the SD of the log field, and `noise` a share of white matter."""
+    """`contrast` is an exponent, `bias` the log field's SD, and `noise` a share of white matter."""
 
     contrast: float = 1.0
     bias: float = 0.05

@@ -17,9 +17,11 @@ from .resources import Resources
 J = TypeVar("J")
 R = TypeVar("R")
 THREAD_LIMITS = (
-    "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
-)  # fmt: skip
+)
 
 
 class WorkerKilled:

@@ -10,10 +10,16 @@ from .records import Cite, Paragraph
 from .references import REFERENCES, Reference
 
 LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
     **{character: "\\" + character for character in "&%$#_{}"},
-}  # fmt: skip
+}
 
 
 def latex_text(text: str) -> str:
@@ -51,7 +57,8 @@ def as_latex(text: Sequence[Paragraph]) -> str:
 def as_bibtex(text: Sequence[Paragraph]) -> str:
     return "\n".join(
         f"@article{{{key},\n  author = {{{each.author}{'' if each.alone else ' and others'}}},\n"
-        f"  title = {{{{{each.title}}}}},\n  journal = {{{each.venue}}},\n  year = {each.year}\n}}\n"
+        f"  title = {{{{{each.title}}}}},\n  journal = {{{each.venue}}},\n"
+        f"  year = {each.year}\n}}\n"
         for key, each in _cited(text).items()
     )
 

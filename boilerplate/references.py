@@ -34,7 +34,8 @@ REFERENCES = {
     ),
     "n4": Reference("Tustison", 2010, "N4ITK: improved N3 bias correction", TMI),
     "icbm": Reference(
-        "Fonov", 2011, "Unbiased average age-appropriate atlases for pediatric studies", "NeuroImage"
+        "Fonov", 2011, "Unbiased average age-appropriate atlases for pediatric studies",
+        "NeuroImage",
     ),
     "greedy": Reference(
         "Yushkevich", 2016,

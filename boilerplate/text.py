@@ -7,9 +7,17 @@ from collections.abc import Mapping
 from .records import Cite, EvaluationRecord, ModelRecord, Paragraph, RunRecord
 
 PACKAGES = (
-    "crossdx", "nipype", "deepbet", "picsl-greedy", "antspyx", "dipy", "torch", "torchio", "monai",
+    "crossdx",
+    "nipype",
+    "deepbet",
+    "picsl-greedy",
+    "antspyx",
+    "dipy",
+    "torch",
+    "torchio",
+    "monai",
     "scikit-learn",
-)  # fmt: skip
+)
 # In the order that they run. {package} becomes that package's version.
 STEPS: dict[str, Paragraph] = {
     "reused-t1w": ["Bias-corrected T1w images and brain masks were taken from earlier derivatives"],
@@ -17,28 +25,42 @@ STEPS: dict[str, Paragraph] = {
     "own-mask": ["Scans that were already skull-stripped kept their masks"],
     "n4": ["Intensity non-uniformity was corrected inside the mask with N4", Cite("n4")],
     "greedy": [
-        "Brains were registered to the ICBM 2009a symmetric template", Cite("icbm"),
-        " rigidly, affinely and then non-linearly at 2 mm with Greedy {picsl-greedy}", Cite("greedy"),
+        "Brains were registered to the ICBM 2009a symmetric template",
+        Cite("icbm"),
+        " rigidly, affinely and then non-linearly at 2 mm with Greedy {picsl-greedy}",
+        Cite("greedy"),
     ],
     "affine": [
-        "Brains were registered to the ICBM 2009a symmetric template", Cite("icbm"),
-        " affinely only, with Greedy {picsl-greedy}", Cite("greedy"),
+        "Brains were registered to the ICBM 2009a symmetric template",
+        Cite("icbm"),
+        " affinely only, with Greedy {picsl-greedy}",
+        Cite("greedy"),
     ],
     "syn": [
-        "Brains were registered to the ICBM 2009a symmetric template", Cite("icbm"),
-        " with the default SyN of ANTsPy {antspyx}", Cite("syn"),
+        "Brains were registered to the ICBM 2009a symmetric template",
+        Cite("icbm"),
+        " with the default SyN of ANTsPy {antspyx}",
+        Cite("syn"),
     ],
     "reused-dwi": ["Preprocessed diffusion images were taken from QSIPrep"],
     "denoise": [
-        "Diffusion images were denoised by Marchenko-Pastur PCA", Cite("mppca"),
+        "Diffusion images were denoised by Marchenko-Pastur PCA",
+        Cite("mppca"),
         " and corrected for motion, with their b-vectors rotated, but not for distortion",
     ],
-    "csd": ["Fibre orientations were estimated by constrained spherical deconvolution", Cite("csd")],
+    "csd": [
+        "Fibre orientations were estimated by constrained spherical deconvolution",
+        Cite("csd"),
+    ],
     "multi-shell": ["Multi-shell scans were deconvolved with a response for each shell"],
-    "tracking": ["Streamlines were tracked with DIPY {dipy}", Cite("dipy"), " and counted between regions"],
+    "tracking": [
+        "Streamlines were tracked with DIPY {dipy}",
+        Cite("dipy"),
+        " and counted between regions",
+    ],
     "destrieux": ["The regions were FreeSurfer's 148 of the Destrieux atlas", Cite("destrieux")],
     "template-atlas": ["The regions were those of an atlas brought from template space"],
-}  # fmt: skip
+}
 METHODS = {
     "cda": "collaborative domain adaptation (CDA) of a vision transformer and a CNN",
     "tat": "a transferability-aware transformer (TAT)",
@@ -102,29 +124,41 @@ def _model(model: ModelRecord, versions: Mapping[str, str]) -> list[Paragraph]:
     sentences: list[Paragraph] = []
     if model.kind == "t1w":
         grid = settings["grid"]
-        sentences.append([
-            f"The {' and the '.join(grid['images'])} image of each scan, averaged to "
-            f"{grid['spacing_mm']} mm, had its histogram standardised", Cite("nyul"),
-            f" to the source's and was z-scored with TorchIO {versions['torchio']}", Cite("torchio"),
-            f", and a Gaussian blur of {grid['detail_mm']:g} mm was subtracted" * bool(grid["detail_mm"]),
-        ])  # fmt: skip
+        sentences.append(
+            [
+                f"The {' and the '.join(grid['images'])} image of each scan, averaged to "
+                f"{grid['spacing_mm']} mm, had its histogram standardised",
+                Cite("nyul"),
+                f" to the source's and was z-scored with TorchIO {versions['torchio']}",
+                Cite("torchio"),
+                f", and a Gaussian blur of {grid['detail_mm']:g} mm was subtracted"
+                * bool(grid["detail_mm"]),
+            ]
+        )
     elif model.kind == "connectome":
         transform = EDGES.get((model.scale, settings["grid"]["edges"]), "Edges were left as given")
         sentences.append([f"{transform}, and each matrix was z-scored"])
     people = f"{training['people']} people of {training['dataset']}"
     if model.method not in METHODS:
         return [*sentences, [f"Encoders were pretrained by (masked) autoencoding on {people}"]]
-    sentences.append([
-        f"A model of {model.predicts} was trained on {people}, using ", *_named(model.method),
-        f" with the {settings['preset']} preset, in PyTorch {versions['torch']}", Cite("pytorch"),
-    ])  # fmt: skip
+    sentences.append(
+        [
+            f"A model of {model.predicts} was trained on {people}, using ",
+            *_named(model.method),
+            f" with the {settings['preset']} preset, in PyTorch {versions['torch']}",
+            Cite("pytorch"),
+        ]
+    )
     if model.method not in WITHOUT_STEPS:
         schedule = settings["training"]
+        steps = round(schedule["steps"] * schedule["source_share"])
         start = "pretrained" if training["pretrained"] else "random"
-        sentences.append([
-            f"From {start} weights, it took {round(schedule['steps'] * schedule['source_share'])} "
-            f"steps of {schedule['batch']} scans, and the last checkpoint was used"
-        ])  # fmt: skip
+        sentences.append(
+            [
+                f"From {start} weights, it took {steps} "
+                f"steps of {schedule['batch']} scans, and the last checkpoint was used"
+            ]
+        )
     if settings["network"]["cnn"] == "resnet34" and model.kind == "t1w" and model.method != "tat":
         sentences.append([f"The CNN was the ResNet-34 of MONAI {versions['monai']}", Cite("monai")])
     if settings["extras"]["linear_member"]:
@@ -152,10 +186,12 @@ def _adaptation(model: ModelRecord) -> list[Paragraph]:
         [f"It was adapted to {adaptation['people']} unlabelled people, {how}"]
     ]
     if model.settings["extras"]["align_site"]:
-        sentences.append([
-            "The site's inputs were first matched to the source's mean and spread, allowing for "
-            "its estimated class shares"
-        ])  # fmt: skip
+        sentences.append(
+            [
+                "The site's inputs were first matched to the source's mean and spread, allowing "
+                "for its estimated class shares"
+            ]
+        )
     return [*sentences, ["No target label was read"]]
 
 
@@ -176,7 +212,8 @@ def _evaluation(evaluation: EvaluationRecord) -> list[Paragraph]:
         )
     statistics: Paragraph = [
         f"Intervals are from {evaluation.draws} bootstrap draws of people, and paired tests were "
-        "corrected by Holm's method", Cite("holm"),
-    ]  # fmt: skip
-    used = ["Target labels served only to stratify folds and to score"] * evaluation.with_source
-    return [compared, [protocol], *([text] for text in used), statistics]
+        "corrected by Holm's method",
+        Cite("holm"),
+    ]
+    labels: Paragraph = ["Target labels served only to stratify folds and to score"]
+    return [compared, [protocol], *[labels] * evaluation.with_source, statistics]

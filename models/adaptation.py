@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +25,7 @@ LARGEST_RISK = 0.2
 # How far a scanner moves the decision, in within-class SDs, for each SD that it moves an input.
 DRIFT_PER_SHIFT = 1.0
 MOST_SHARE_CHANGE = 0.3
+LEAST_KNOWN_SHARE = 0.6
 
 
 def adapt_model(
@@ -33,15 +35,17 @@ def adapt_model(
     trainer: Trainer,
     dataset: str = "",
     init: Path | None = None,
+    open_set: bool = False,
 ) -> Model:
     """A new model, whose description says whether it was adapted and, if not, why."""
     if isinstance(target, LabelledCohort):
         raise TypeError("A target cohort may not have labels.")
-    shares, risk = estimate_shares(model, target)
+    known = likely_known(model, target) if open_set else target
+    shares, risk = estimate_shares(model, known)
     reason = _reason_to_decline(model, target, source, shares, risk)
     adapted = copy.deepcopy(model)
     if reason is None:
-        reason = _adapt(adapted, target, source, shares, trainer, init)
+        reason = _adapt(adapted, known, source, shares, trainer, init)
         adapted = copy.deepcopy(model) if reason else adapted
     discriminator = adapted.discriminator
     if discriminator and discriminator.source.count and target.head_count >= SMALLEST_GROUP:
@@ -59,6 +63,21 @@ def adapt_model(
         )
     )
     return adapted
+
+
+def likely_known(model: Model, target: Cohort) -> Cohort:
+    """The scans to adapt on where some may be of an unseen class, which adapting would disguise."""
+    least = max(FEWEST_PEOPLE, round(LEAST_KNOWN_SHARE * len(target)))
+    if not model.description.settings.extras.align_site or target.head_count <= FEWEST_PEOPLE:
+        return target
+    trial, known = copy.deepcopy(model), target
+    people = torch.tensor(model.description.training.class_people).float()
+    for last in (False, False, False, True):
+        trial.alignment.fit_site(known, people / people.sum())
+        found = trial.predict(target)
+        count = max(least, int((~found.unknown).sum()) * last)
+        known = target.subset(np.sort(np.argsort(found.novelty)[:count]))
+    return known if known.head_count >= SMALLEST_GROUP else target
 
 
 def estimate_shares(model: Model, target: Cohort) -> tuple[Tensor, float]:

@@ -78,7 +78,7 @@ def _along_axes(values: Tensor, matrices: list[Tensor]) -> Tensor:
     """Apply a (new, old) matrix along each of the last three axes."""
     first, second, third = (matrix.to(values.device) for matrix in matrices)
     values = second @ (values @ third.T)
-    return (first @ values.flatten(-2)).unflatten(-1, values.shape[-2:])
+    return torch.unflatten(first @ values.flatten(-2), -1, values.shape[-2:])
 
 
 @cache

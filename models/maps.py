@@ -81,7 +81,7 @@ def saliency(logits_of: Callable[[Tensor], Tensor], inputs: Tensor, baseline: Te
     It is the gradient of that class's lead times the scan's departure from `baseline`.
     """
     inputs = inputs.detach().requires_grad_()
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         logits = logits_of(inputs)
         lead = logits.amax(dim=1) - logits.mean(dim=1)
         (gradient,) = torch.autograd.grad(lead.sum(), inputs)

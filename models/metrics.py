@@ -1,4 +1,4 @@
-"""Every figure, from labels and stored predictions. Classes are numbers; unknown is the last + 1."""
+"""Every figure, from labels and stored predictions. Unknown is the class after the last."""
 
 from __future__ import annotations
 
@@ -70,8 +70,9 @@ def figures(
         overall["known_recall"], overall["unknown_recall"] = recall, found
         overall["harmonic_recall"] = np.nan_to_num(_ratio(2 * recall * found, recall + found))
         overall["unknown_AUROC"] = rank_auc(labels == classes, novelty, weights)
-    each = {(name, k): values[:, k] for name, values in by_class.items() for k in range(classes)}
-    return {**{(name, None): values for name, values in overall.items()}, **each}
+    table: dict[Key, Array] = {(name, None): values for name, values in overall.items()}
+    table.update({(name, k): by_class[name][:, k] for name in by_class for k in range(classes)})
+    return table
 
 
 def headline(labels: Array, probabilities: Array) -> tuple[float, float]:

@@ -110,8 +110,9 @@ class Model(nn.Module):
         for chunk in aligned:
             members, features = self.members(chunk)
             logits = self.combine(members)
-            deviations = (chunk[:, None] - self.alignment.class_means) / self.alignment.source.scale
-            rows.append((logits, features, self.novelty.score(logits, deviations)))
+            scale = self.alignment.source.scale
+            scores = self.novelty.score(logits, chunk / scale, self.alignment.class_means / scale)
+            rows.append((logits, features, scores))
         logits, features, scores = (torch.cat(column) for column in zip(*rows, strict=True))
         return logits, features, scores
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ class Moments(nn.Module):
         self.register_buffer("sd", torch.ones(shape))
         self.register_buffer("count", torch.zeros(()))
 
-    def fit(self, chunks: Iterable[Tensor]) -> Moments:
+    def fit(self, chunks: Iterable[Tensor]) -> Self:
         count, total, squares = 0, *torch.zeros(2, *self.mean.shape, dtype=torch.float64)
         for chunk in chunks:
             values = chunk.cpu().double()
@@ -50,7 +51,8 @@ class Standardiser(Moments):
             return torch.where(self.sd > 1e-6 * self.mean.abs(), self.sd, 1)
         # Weak edges are mostly noise, so among edges only the most variable are scaled down.
         floor = 2.0 if self.sd.ndim == 2 else 0.5
-        return self.sd.clamp(min=floor * self.sd.square().mean().sqrt() + 1e-6)
+        least = floor * self.sd.square().mean().sqrt() + 1e-6
+        return self.sd.clamp(min=least * (self.count > 0))
 
 
 class ClassGaussians(nn.Module):

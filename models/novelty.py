@@ -27,16 +27,21 @@ def energy(logits: Tensor) -> Tensor:
     return -(logits - logits.mean(dim=1, keepdim=True)).logsumexp(dim=1)
 
 
-def mahalanobis(deviations: Tensor) -> Tensor:
-    """The log mean squared distance to the nearest class, from (scans, classes, *shape) z-scores.
+def mahalanobis(inputs: Tensor, means: Tensor) -> Tensor:
+    """The log mean squared distance to the nearest class, of scans and class means in SD units.
 
     It is taken on the inputs: a network's features drop whatever does not separate its classes,
     which is where an unseen class shows.
     """
-    if deviations.ndim == 6:
-        # The first image is the one in which voxels correspond. Pooling quiets noise.
-        deviations = F.adaptive_avg_pool3d(deviations[:, :, 0], POOLED)
-    return deviations.flatten(2).square().mean(dim=2).amin(dim=1).clamp(min=1e-12).log()
+    if inputs.ndim == 5:
+        # The first image is the one in which voxels correspond. Pooling quiets its noise, and
+        # unit length takes out its overall contrast.
+        inputs, means = (
+            F.normalize(F.adaptive_avg_pool3d(each[:, 0], POOLED).flatten(1))
+            for each in (inputs, means)
+        )
+    distances = (inputs[:, None] - means).flatten(2).square().mean(dim=2)
+    return distances.amin(dim=1).clamp(min=1e-12).log()
 
 
 class Novelty(nn.Module):
@@ -55,10 +60,10 @@ class Novelty(nn.Module):
 
         self.quantiles.copy_(torch.tensor(hdquantiles(scores.cpu().numpy(), LEVELS).data))
 
-    def score(self, logits: Tensor, deviations: Tensor) -> Tensor:
+    def score(self, logits: Tensor, inputs: Tensor, means: Tensor) -> Tensor:
         """Higher is less typical."""
         if self.settings.score == "mahalanobis":
-            return mahalanobis(deviations)
+            return mahalanobis(inputs, means)
         return energy(logits) if self.settings.score == "energy" else entropy_bits(logits)
 
     def rank(self, scores: Tensor, logits: Tensor) -> Tensor:

@@ -13,9 +13,14 @@ from .settings import Settings, explain
 Changes = Mapping[str, Any]
 TRANSFORMERS = ("tat", "tvt", "ssrt")
 UNCHANGED_VIEW = {
-    "flip": False, "scale": 0, "degrees": 0, "shift_mm": 0, "elastic_mm": 0, "scanner": 0,
+    "flip": False,
+    "scale": 0,
+    "degrees": 0,
+    "shift_mm": 0,
+    "elastic_mm": 0,
+    "scanner": 0,
     "noise": 0,
-}  # fmt: skip
+}
 
 COMPACT_EXTRAS: Changes = {"extras": {"align_site": True, "linear_member": True}}
 COMPACT_TRANSFORMER: Changes = {
@@ -45,31 +50,62 @@ PAPER: Changes = {
 }
 PAPER_CDA: Changes = {
     "network": {
-        "cnn": "resnet34", "patch": 8, "width": 256, "depth": 6, "heads": 6, "head_width": 64,
-        "mlp": 512, "qkv_bias": False, "dropout": 0.2, "embedding_dropout": 0.1, "features": 512,
+        "cnn": "resnet34",
+        "patch": 8,
+        "width": 256,
+        "depth": 6,
+        "heads": 6,
+        "head_width": 64,
+        "mlp": 512,
+        "qkv_bias": False,
+        "dropout": 0.2,
+        "embedding_dropout": 0.1,
+        "features": 512,
     },
     "training": {
-        "steps": 5000, "source_share": 0.6, "batch": 4, "rate": 5e-4, "cnn_rate": 5e-4,
-        "vit_rate": 1e-4, "discriminator_rate": 5e-3, "weight_decay": 5e-4, "schedule": "constant", "warm_up": 0, "clip": None,
+        "steps": 5000,
+        "source_share": 0.6,
+        "batch": 4,
+        "rate": 5e-4,
+        "cnn_rate": 5e-4,
+        "vit_rate": 1e-4,
+        "discriminator_rate": 5e-3,
+        "weight_decay": 5e-4,
+        "schedule": "constant",
+        "warm_up": 0,
+        "clip": None,
     },
     "weak": UNCHANGED_VIEW | {"flip": True, "scale": 0.1, "degrees": 5},
     "strong": UNCHANGED_VIEW | {"scale": 0.2, "degrees": 20, "shift_mm": 10, "elastic_mm": 7},
     "cda": {"interleave": False, "shared_classifiers": False, "still_vit": False, "debias": False},
-}  # fmt: skip
+}
 PAPER_TAT: Changes = {
     "network": {
-        "patch": None, "patches_per_side": 17, "width": 384, "depth": 12, "heads": 6,
-        "head_width": 64, "mlp": 1536, "dropout": 0.1, "embedding_dropout": 0.1,
+        "patch": None,
+        "patches_per_side": 17,
+        "width": 384,
+        "depth": 12,
+        "heads": 6,
+        "head_width": 64,
+        "mlp": 1536,
+        "dropout": 0.1,
+        "embedding_dropout": 0.1,
         "imagenet": "timm/vit_small_patch16_224.augreg_in21k_ft_in1k",
     },
     # 10,000 steps for the source-only model, then the published 10,000 from the same start.
     "training": {
-        "steps": 20000, "source_share": 0.5, "restart": True, "batch": 16, "rate": 0.06,
-        "vit_rate": 0.006, "discriminator_rate": 0.006, "weight_decay": 0,
+        "steps": 20000,
+        "source_share": 0.5,
+        "restart": True,
+        "batch": 16,
+        "rate": 0.06,
+        "vit_rate": 0.006,
+        "discriminator_rate": 0.006,
+        "weight_decay": 0,
     },
     "weak": UNCHANGED_VIEW,
     "strong": UNCHANGED_VIEW,
-}  # fmt: skip
+}
 
 
 def preset_settings(preset: str, method: str, kind: str) -> Settings:

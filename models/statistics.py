@@ -22,7 +22,7 @@ def person_folds(people: Array, labels: Array, folds: int, seed: int) -> Array:
 
 
 def bootstrap_weights(people: Array, seed: int, draws: int = DRAWS) -> Array:
-    """(draws, scans): how often each scan's person is drawn. Methods share these, which pairs them."""
+    """(draws, scans): how often each scan's person is drawn. Sharing them pairs methods."""
     names, person = np.unique(people, return_inverse=True)
     odds = np.full(len(names), 1 / len(names))
     return np.random.default_rng(seed).multinomial(len(names), odds, draws)[:, person].astype(float)

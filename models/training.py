@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from .batch import Batch, Domains
 from .errors import ModelError
+from .grid import grid_shape
 from .settings import Settings, TrainingSettings
 
 CHECKPOINT_SECONDS = 30
@@ -69,7 +70,7 @@ class Trainer:
         start, log = self._resume(phase, network, optimiser)
         factor = training.adaptation_rate if adapting else 1
         frozen_statistics = adapting and not training.update_batchnorm
-        reduced = uses_bfloat16(training, self.device)
+        reduced = uses_bfloat16(settings, self.device)
         recent: dict[str, list[Tensor]] = defaultdict(list)
         saved_at = time.monotonic()
         for step in range(start, phase.steps):
@@ -141,13 +142,18 @@ def rate_factor(step: int, steps: int, training: TrainingSettings) -> float:
     return 0.5 * (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up)))
 
 
-def uses_bfloat16(training: TrainingSettings, device: str) -> bool:
+def uses_bfloat16(settings: Settings, device: str) -> bool:
     """By default only where the hardware has it, since emulating it is slower than fp32."""
-    if training.precision != "auto":
-        return training.precision == "bf16"
+    precision = settings.training.precision
     if device.startswith("cuda"):
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return precision == "bf16" or (precision == "auto" and native)
+    # oneDNN's bf16 convolution gives wrong weight gradients on maps two voxels wide.
+    shrinkage = 32 if settings.network.cnn == "resnet34" else 8
+    if min(grid_shape(settings.grid)) <= 2 * shrinkage:
+        return False
+    native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return precision == "bf16" or (precision == "auto" and native)
 
 
 def keep_freed_memory() -> None:

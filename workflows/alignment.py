@@ -25,8 +25,8 @@ class Alignment:
     """`affine` and `warped` are detail correlations with the template after each stage.
 
     `coverage` is the share of the template's brain that the scan has, and `stretch` the ratio of
-    the affine's largest scale to its smallest. A slab either leaves a gap or is stretched. `tilt` is
-    how far the head was turned, in degrees.
+    the affine's largest scale to its smallest: a slab either leaves a gap or is stretched.
+    `tilt` is how far the head was turned, in degrees.
     """
 
     affine: float
@@ -66,9 +66,12 @@ def measure_alignment(brain: Volume, matrix: Array, warped: Volume | None) -> Al
     grid = coarse_template(GRID_MM)
     linear = brain.blurred_to(GRID_MM).resampled(grid, matrix).data
     left, scales, right = np.linalg.svd(matrix[:3, :3])
+    detail = None
+    if warped:
+        detail = _detail_correlation(warped.blurred_to(GRID_MM).resampled(grid).data)
     return Alignment(
         affine=_detail_correlation(linear),
-        warped=warped and _detail_correlation(warped.blurred_to(GRID_MM).resampled(grid).data),
+        warped=detail,
         coverage=float((linear[_reference()[0]] > 0).mean()),
         stretch=float(scales.max() / scales.min()),
         tilt=float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))),

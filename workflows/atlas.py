@@ -54,7 +54,7 @@ def load_atlas(path: Path | None) -> Atlas:
             f"it is not an image of 1 to {MAX_REGIONS:,} whole-number labels in template space"
         )
     stem = path.name.split(".")[0]
-    names = {}
+    names: dict[int, str] = {}
     for table in filter(Path.exists, (path.with_name(stem + end) for end in (".txt", ".tsv"))):
         text = table.read_text(encoding="utf-8-sig", errors="replace")
         pattern = r"(?m)^(\d+)\t([^\t\n]+)" if "\t" in text else r"(?m)^ *(\d+)[ ,;]+([^ ,;\n]+)"

@@ -50,7 +50,7 @@ def _deepbet(data: Array) -> Array:
 
     extractor = _extractor()
     try:
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             probability = extractor.run_model(np.array(data, order="C"), shape=NETWORK_SHAPE)
         return np.asarray(extractor.postprocess(probability > 0.5), bool)
     except (AssertionError, ValueError) as error:

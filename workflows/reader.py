@@ -70,9 +70,9 @@ def read_header(path: Path, series: bool = False) -> Header:
 def read_image(path: Path, series: bool = False) -> tuple[Volume, tuple[str, ...]]:
     """Finite float32 voxels in the file's own axis order, and the notes on them."""
     header = read_header(path, series)
-    with _decoding(), nib.openers.ImageOpener(path) as stream:
+    with _decoding(), nib.openers.ImageOpener(str(path)) as stream:
         image = type(header.image).from_stream(stream.fobj)
-        data = np.array(image.dataobj, dtype=np.float32)
+        data = np.require(image.get_fdata(dtype=np.float32), requirements="W")
         # gzip checks its sum only at the end of the stream, which the voxels stop just short of.
         stream.read(1 << 20)
     data = data.reshape(data.shape[: 4 if series else 3])

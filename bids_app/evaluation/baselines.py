@@ -59,10 +59,15 @@ def read_demographics(scans: Sequence[Scan], label_columns: Sequence[str]) -> Ar
         return None
     ages = [re.fullmatch(r"(\d+([.,]\d+)?)\+?", age or "") for age in _column(scans, "age")]
     sexes = _column(scans, "sex", "gender")
-    values = np.array([
-        [float(age[1].replace(",", ".")) if age else np.nan, SEXES.get((sex or "").casefold(), np.nan)]
-        for age, sex in zip(ages, sexes, strict=True)
-    ])  # fmt: skip
+    values = np.array(
+        [
+            [
+                float(age[1].replace(",", ".")) if age else np.nan,
+                SEXES.get((sex or "").casefold(), np.nan),
+            ]
+            for age, sex in zip(ages, sexes, strict=True)
+        ]
+    )
     return values if np.isfinite(values).mean(axis=0).min() >= FEWEST_KNOWN else None
 
 

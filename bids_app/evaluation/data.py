@@ -52,10 +52,15 @@ class Cohorts:
         if targets:
             target = load_cohort(session, targets, source.spec, settings.grid)
         key = fingerprint(
-            self.source.digest, source.kept, self.sources[0].settings, settings.grid, source.spec,
-            [(each.scan.participant, each.scan.digest) for each in self.targets or ()], target.kept,
+            self.source.digest,
+            source.kept,
+            self.sources[0].settings,
+            settings.grid,
+            source.spec,
+            [(each.scan.participant, each.scan.digest) for each in self.targets or ()],
+            target.kept,
             regional and session.atlas and file_digest(session.atlas),
-        )  # fmt: skip
+        )
         folder = session.work / "evaluation" / "cohorts" / key[:16]
         shared = shareable(source.cohort, folder / "source.npy")
         assert isinstance(shared, LabelledCohort)

@@ -29,7 +29,7 @@ from .runs import SourceRun, TargetRun
 
 @dataclass(frozen=True)
 class Fold:
-    """Places in the cohorts: `source` to train on, `unlabelled` to adapt on, `scored` to predict."""
+    """Scans by place: `source` to train on, `unlabelled` to adapt on, `scored` to predict."""
 
     repeat: int
     number: int
@@ -51,7 +51,7 @@ class Data:
 def make_folds(
     people: Array, labels: Array, sources: int | None, folds: int, repeats: int, seed: int
 ) -> list[Fold]:
-    """`labels` is negative for scans that are not scored. With no `sources`, it is cross-validation."""
+    """`labels` is negative for unscored scans. With no `sources`, it is cross-validation."""
     everyone, scored = np.arange(len(people)), np.flatnonzero(labels >= 0)
     made = []
     for repeat in range(repeats):
@@ -74,7 +74,7 @@ def run_entries(
     init: ModelFolder | None,
 ) -> list[list[dict[str, Any]]]:
     """What each entry stored for each fold. Whatever two of them share is done once."""
-    scratch = session.work / "evaluation"
+    scratch, open_set = session.work / "evaluation", session.request.open_set
     runs: dict[str, TargetRun] = {}
     stored: list[list[Path]] = []
     for entry in entries:
@@ -96,24 +96,37 @@ def run_entries(
             source_key = fingerprint(stage_key, around, unruled.open_set, settings.cda.inference)
             start = SourceRun(
                 data.description.model_copy(update={"method": base, "settings": unruled}),
-                data.source.subset(fold.source), start_from and start_from.path, seed,
-                session.resources.device, scratch / "stages" / stage_key[:16],
+                data.source.subset(fold.source),
+                start_from.path if start_from else None,
+                seed,
+                session.resources.device,
+                scratch / "stages" / stage_key[:16],
                 scratch / "models" / source_key[:16],
-            )  # fmt: skip
+            )
             adapt_on = fold.unlabelled if entry.variant.adapts else None
             key = fingerprint(
-                source_key, entry.method, unruled, adapt_on is not None and adapt_on.tolist(),
-                entry.variant.with_source, fold.scored.tolist(),
-            )  # fmt: skip
+                source_key,
+                entry.method,
+                unruled,
+                adapt_on is not None and adapt_on.tolist(),
+                entry.variant.with_source,
+                fold.scored.tolist(),
+                open_set,
+            )
             path = FolderFiles(session.request.out).log(
                 f"runs/{fingerprint(key, settings.open_set)[:16]}.json"
             )
             stored[-1].append(path)
             run = runs.get(key) or TargetRun(
-                start, start.description.model_copy(update={"method": entry.method}),
-                None if adapt_on is None else data.target.subset(adapt_on), entry.variant.with_source,
-                data.target.subset(fold.scored), (), scratch / "adapting" / key[:16],
-            )  # fmt: skip
+                start,
+                start.description.model_copy(update={"method": entry.method}),
+                None if adapt_on is None else data.target.subset(adapt_on),
+                entry.variant.with_source,
+                data.target.subset(fold.scored),
+                (),
+                scratch / "adapting" / key[:16],
+                open_set,
+            )
             runs[key] = replace(run, rules=(*run.rules, (settings.open_set, path)))
 
     pending = [run for run in runs.values() if not run.is_done]

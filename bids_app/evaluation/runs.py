@@ -65,6 +65,7 @@ class TargetRun:
     scored: Cohort
     rules: tuple[tuple[OpenSetSettings, Path], ...]
     checkpoints: Path
+    open_set: bool
 
     @property
     def is_done(self) -> bool:
@@ -76,7 +77,9 @@ class TargetRun:
         if self.unlabelled is not None:
             trainer = Trainer(start.device, start.seed, self.checkpoints)
             source = start.source if self.with_source else None
-            model = adapt_model(model, self.unlabelled, source, trainer, init=start.init)
+            model = adapt_model(
+                model, self.unlabelled, source, trainer, init=start.init, open_set=self.open_set
+            )
         adaptation = model.description.adaptation
         for rule, path in self.rules:
             model.novelty.settings = rule

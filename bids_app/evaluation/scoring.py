@@ -17,9 +17,20 @@ Name = tuple[str, str | None]
 BASELINE: Name = ("source-only", None)
 TRIVIAL = ("chance", "majority", "age-and-sex")
 COLUMNS = (
-    "method", "variant", "protocol", "metric", "class", "value", "sd", "ci_low", "ci_high",
-    "comparator", "p_value", "p_holm", "p_ttest",
-)  # fmt: skip
+    "method",
+    "variant",
+    "protocol",
+    "metric",
+    "class",
+    "value",
+    "sd",
+    "ci_low",
+    "ci_high",
+    "comparator",
+    "p_value",
+    "p_holm",
+    "p_ttest",
+)
 
 
 @dataclass(frozen=True)
@@ -64,11 +75,16 @@ def score(
             low, high = interval(own.draws)
             defined = own.by_fold[np.isfinite(own.by_fold)]
             row: dict[str, Any] = {
-                "method": name[0], "variant": name[1], "protocol": protocol, "metric": metric,
-                "class": None if number is None else classes[number], "value": own.value,
+                "method": name[0],
+                "variant": name[1],
+                "protocol": protocol,
+                "metric": metric,
+                "class": None if number is None else classes[number],
+                "value": own.value,
                 "sd": float(defined.std(ddof=1)) if len(defined) > 1 else None,
-                "ci_low": low, "ci_high": high,
-            }  # fmt: skip
+                "ci_low": low,
+                "ci_high": high,
+            }
             if (
                 name != rival
                 and name[0] not in TRIVIAL

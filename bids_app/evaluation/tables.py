@@ -117,11 +117,14 @@ def _gathered(
     evaluation: Evaluation, outputs: Sequence[Mapping[str, Any]], scored: Array
 ) -> Stored:
     shape, unknown = (evaluation.repeats, len(scored)), len(evaluation.classes)
-    open_set = evaluation.request.open_set or (evaluation.labels == unknown).any()
+    open_set = evaluation.request.open_set
     stored = Stored(
-        np.zeros(shape, int), np.zeros((*shape, unknown)), np.zeros(shape), np.zeros(shape, int),
+        np.zeros(shape, int),
+        np.zeros((*shape, unknown)),
+        np.zeros(shape),
+        np.zeros(shape, int),
         np.zeros(shape, bool),
-    )  # fmt: skip
+    )
     for fold, output in zip(evaluation.folds, outputs, strict=True):
         place = (fold.repeat, np.searchsorted(scored, fold.scored))
         best = output.get("guesses", np.argmax(output["probabilities"], axis=1))

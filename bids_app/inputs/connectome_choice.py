@@ -32,12 +32,13 @@ def same(first: str | None, second: str | None) -> bool:
 
 def choose_connectomes(files: list[Scan], atlas: str | None, measure: str | None) -> list[Scan]:
     """One matrix for each scan. One that has only others keeps its first, to be refused by name."""
-    choices = defaultdict(list)
+    choices: dict[object, list[Scan]] = defaultdict(list)
     for file in files:
         varying = (*ATLAS_KEYS, *MEASURE_KEYS, "space", "desc")
         key = tuple(item for item in file.entities.items() if item[0] not in varying)
         choices[file.datatype, key] += _matrices(file)
-    chosen, matched = [], False
+    chosen: list[Scan] = []
+    matched = False
     for options in choices.values():
         fitting = _narrowed(_narrowed(options, "atlas", atlas), "measure", measure)
         if len({(spelling(each.atlas), spelling(each.measure)) for each in fitting}) > 1:

@@ -99,7 +99,7 @@ def conform(scan: Scan, connectome: Connectome, spec: InputSpec) -> tuple[Array,
     if spec.scale != "count":
         # No real signal correlates with nothing, so zeros mark a parcel without coverage.
         missing = empty
-        matrix = np.where((missing | missing[:, None]) & off_diagonal, np.nan, matrix)
+        matrix = np.where(np.logical_or.outer(missing, missing) & off_diagonal, np.nan, matrix)
     gaps = np.isnan(matrix).sum() / off_diagonal.sum()
     if missing.mean() > MOST_MISSING or gaps > 2 * MOST_MISSING or empty.mean() > MOST_EMPTY:
         raise TableError(
@@ -177,7 +177,11 @@ def _from_text(path: Path) -> tuple[Array, tuple[str, ...]]:
 
 def _margins(rows: Rows) -> tuple[list[str], list[str], Rows]:
     """The names along the top and down the side, where there are any, and the cells within."""
-    top, side = rows[0], [row[0] for row in rows]
+    side = [row[0] for row in rows]
+    if not rows[0][-1] and rows[0][:-1] == side[1:]:
+        # R leaves the corner out, so that its header is one cell short.
+        rows, side = [["", *rows[0][:-1]], *rows[1:]], ["", *side[1:]]
+    top = rows[0]
 
     def worded(cells: Sequence[str]) -> bool:
         return 2 * sum(map(is_number, cells)) < len(cells)
@@ -188,7 +192,6 @@ def _margins(rows: Rows) -> tuple[list[str], list[str], Rows]:
     has_header = worded(top) or numbered or (len(rows) == len(top) + 1 and _numbered(top))
     body = rows[has_header:]
     has_index = worded(side[1:]) or (len(top) == len(body) + 1 and _numbered(side[has_header:]))
-    # R leaves the corner out, so that its header is one cell short.
     header = top[:-1] if has_index and not top[-1] else top[has_index:]
     index = side[has_header:] if has_index else []
     return header if has_header else [], index, [row[has_index:] for row in body]

@@ -27,8 +27,10 @@ ENDINGS: dict[Kind, re.Pattern[str]] = {
     ),
 }
 DATATYPES: dict[Kind, tuple[str, ...]] = {
-    "t1w": ("anat",), "dwi": ("dwi",), "connectome": ("dwi", "func", "anat"),
-}  # fmt: skip
+    "t1w": ("anat",),
+    "dwi": ("dwi",),
+    "connectome": ("dwi", "func", "anat"),
+}
 OUR_MAPS = re.compile(r"_desc-(un)?adapted(Transferability|Saliency)_")
 
 
@@ -47,7 +49,7 @@ def find_scans(root: Path, kind: Kind, selection: Selection) -> list[Scan]:
         narrowed = selection.participants or selection.sessions or selection.filters
         raise NothingMatchedError(
             f"No {kind} input in {root} {'matches the selection' if narrowed else 'was found'}. "
-            f"It has: {', '.join(kinds_present(root, Selection())) or 'nothing that CrossDx reads'}."
+            f"It has: {', '.join(kinds_present(root, Selection())) or 'no kind of input'}."
         )
     if absent := sorted(set(selection.participants) - {scan.entities["sub"] for scan in scans}):
         log.warning("No %s input for participant %s.", kind, listing(absent))

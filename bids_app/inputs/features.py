@@ -57,10 +57,16 @@ def find_feature_rows(root: Path) -> list[Scan]:
         if len(merged[key]) > MAX_FEATURES:
             raise TableError(path, f"it takes the columns past the limit of {MAX_FEATURES:,}")
     return [
-        Scan(root, first[key], "features", dict(zip(("sub", "ses"), key, strict=False)), "anat",
-             values=values)
+        Scan(
+            root,
+            first[key],
+            "features",
+            dict(zip(("sub", "ses"), key, strict=False)),
+            "anat",
+            values=values,
+        )
         for key, values in sorted(merged.items())
-    ]  # fmt: skip
+    ]
 
 
 def conform_values(scan: Scan, spec: InputSpec) -> tuple[Array, list[str]]:
@@ -89,10 +95,11 @@ def _table_rows(path: Path) -> Iterator[Row]:
     session = names.index("session_id") if "session_id" in names else None
     rows = [row for row in rows if row != header and not is_missing(row[identifier])]
     numeric = [
-        column for column in range(len(header))
+        column
+        for column in range(len(header))
         if column not in (identifier, session)
         and 2 * sum(is_number(row[column]) for row in rows) > len(rows)
-    ]  # fmt: skip
+    ]
     if not numeric:
         log.info("%s has no column of numbers, and is passed over.", path)
         return

@@ -62,6 +62,13 @@ def read_rows(path: Path) -> Rows:
     delimiter = next(
         (d for d in DELIMITERS if 2 * sum(d in line for line in sample) >= len(sample)), " "
     )
+    # Commas that mark decimals leave cells with spaces between digits.
+    if (
+        delimiter == ","
+        and all(re.search(r"\d +-?\d", line) for line in sample[-3:])
+        and not re.search(r"[^\W\d],", sample[0] + sample[1 % len(sample)])
+    ):
+        delimiter = " "
     if delimiter == " ":
         lines = [line.strip() for line in lines]
     try:

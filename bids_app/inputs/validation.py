@@ -43,8 +43,8 @@ def validate(scans: Sequence[Scan], work: Path) -> None:
         )
         if place == f"/{DESCRIPTION}" or "DATASET_DESCRIPTION" in code:
             raise InvalidDatasetError(
-                f"{root} is not valid BIDS: {DESCRIPTION} gives {code}. It must be JSON with a Name "
-                "and a BIDSVersion. Fix it, or give --skip-bids-validation."
+                f"{root} is not valid BIDS: {DESCRIPTION} gives {code}. It must be JSON with a "
+                "Name and a BIDSVersion. Fix it, or give --skip-bids-validation."
             )
         errors[code].append(str(place).lstrip("/"))
     for code, places in errors.items():

@@ -48,6 +48,8 @@ def run(session: Session) -> Outcome:
     source = choose_source(request, None, scans)
     labels = _target_labels(request, scans, source) if scans else np.array(source.numbers)
     scans = scans or source.scans
+    if any(label_key(each.partition("=")[0]) == UNKNOWN for each in request.target_classes):
+        session = replace(session, request=replace(request, open_set=True))
     _check_scorable(request, scans, labels)
     entries, init = choose_entries(session, model_kind(scans)), choose_init(request)
     recipe = choose_recipe(request, None)
@@ -154,11 +156,16 @@ def _compare(
     failed = failures(targets) | target.refused
     failed |= from_source(loaded.failures) if sources else loaded.failures
     evaluation = Evaluation(
-        request, source.column, classes, scans, labels, folds,
+        request,
+        source.column,
+        classes,
+        scans,
+        labels,
+        folds,
         {(name, None): each for name, each in trivial.items()}
         | {(entry.method, entry.name): each for entry, each in zip(entries, outputs, strict=True)},
         [(each.scan, each.scan.skipped or failed.get(each.scan.title)) for each in targets],
-    )  # fmt: skip
+    )
     rows = write_evaluation(FolderFiles(request.out), evaluation)
     methods = list(dict.fromkeys(entry.method for entry in entries))
     facts = {"methods": methods, "folds": request.folds, "repeats": repeats, "draws": DRAWS}

@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Plan:
-    """Without a `given` model, one is trained on the `source` first. `key` identifies the result."""
+    """Without a `given` model, one is trained on the `source` first. `key` names the result."""
 
     given: ModelFolder | None
     init: ModelFolder | None
@@ -61,20 +61,30 @@ class Plan:
 def run(session: Session) -> Outcome:
     request, files = session.request, FolderFiles(session.request.out)
     given = _given_model(request)
-    scans = choose_target(request, given and given.description)
+    scans = choose_target(request, given.description if given else None)
     kind = model_kind(scans)
     method = choose_method(request, kind, given, has_source(request))
     source = (
-        choose_source(request, given and given.description, scans) if has_source(request) else None
+        choose_source(request, given.description if given else None, scans)
+        if has_source(request)
+        else None
     )
     settings, init = choose_settings(session, method, kind, given), choose_init(request)
     recipe = choose_recipe(request, given)
     targets = place(session, scans, recipe)
     key = fingerprint(
-        "group", given and given.digest, init and init.digest, source and source.digest,
-        [(scan.participant, scan.digest) for scan in scans if not scan.skipped], targets[0].settings,
-        method, settings, request.random_seed, session.config.sections.card,
-    )  # fmt: skip
+        "group",
+        given and given.digest,
+        init and init.digest,
+        source and source.digest,
+        [(scan.participant, scan.digest) for scan in scans if not scan.skipped],
+        targets[0].settings,
+        method,
+        settings,
+        request.random_seed,
+        request.open_set,
+        session.config.sections.card,
+    )
     adapted = finished_model(request, key)
     if not (files.source_model.exists() and files.log("group.json").exists()):
         adapted = None
@@ -122,7 +132,7 @@ def _given_model(request: Request) -> ModelFolder | None:
         return None
     if request.label_column:
         raise UsageError(
-            "--label-column needs --source-dir or --target-sites. group reads no label of its target."
+            "--label-column needs --source-dir or --target-sites. No target label is read."
         )
     reference, digest = model_last_used(request.out) or (DEFAULT_MODEL, None)
     model = open_classifier(reference, request)
@@ -142,11 +152,13 @@ def _adapt(session: Session, plan: Plan) -> ModelFolder:
 
     request, files, given = session.request, FolderFiles(session.request.out), plan.given
     spec = given.description.input if given else None
-    source = plan.source and load_source(session, plan.source, plan.sources, plan.settings, spec)
+    source = None
+    if plan.source:
+        source = load_source(session, plan.source, plan.sources, plan.settings, spec)
     spec = source.spec if source else spec
     assert spec is not None
     target = load_cohort(session, plan.targets, spec, plan.settings.grid)
-    init = plan.init and plan.init.path
+    init = plan.init.path if plan.init else None
     with training(session, fingerprint(plan.key, target.kept, source and source.kept)) as trainer:
         if given:
             model = load_model(given, trainer.device)
@@ -157,14 +169,23 @@ def _adapt(session: Session, plan: Plan) -> ModelFolder:
             )
             model = train_model(description, source.cohort, trainer, init)
         adapted = adapt_model(
-            model.as_method(plan.method, plan.settings), target.cohort, source and source.cohort,
-            trainer, dataset_name(request.root), init,
-        )  # fmt: skip
+            model.as_method(plan.method, plan.settings),
+            target.cohort,
+            source.cohort if source else None,
+            trainer,
+            dataset_name(request.root),
+            init,
+            request.open_set,
+        )
         adapted.describe(request=plan.key)
         summary = summarise_cohort(
-            files, (model, adapted), target.cohort, source and source.cohort, trainer.history,
+            files,
+            (model, adapted),
+            target.cohort,
+            source.cohort if source else None,
+            trainer.history,
             session.atlas,
-        )  # fmt: skip
+        )
         summary["guarded"] = plan.settings.extras.safeguards
         summary["source_failures"] = source.failures if source else {}
         summary["stripped_shares"] = [

@@ -31,7 +31,7 @@ def run(session: Session) -> Outcome:
         raise UsageError(
             f"{reference} is a {model.description.method} model. Give another --model."
         )
-    scans = choose_target(request, model and model.description)
+    scans = choose_target(request, model.description if model else None)
     recipe = choose_recipe(request, model)
     placed = place(session, scans, recipe)
     check_validity(session, placed)

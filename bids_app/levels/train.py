@@ -31,9 +31,15 @@ def run(session: Session) -> Outcome:
     recipe = choose_recipe(request, None)
     placed = place(session, source.scans, recipe)
     key = fingerprint(
-        "train", source.digest, placed[0].settings, method, settings, init and init.digest,
-        request.random_seed, session.config.sections.card,
-    )  # fmt: skip
+        "train",
+        source.digest,
+        placed[0].settings,
+        method,
+        settings,
+        init and init.digest,
+        request.random_seed,
+        session.config.sections.card,
+    )
     model = finished_model(request, key)
     check_validity(session, placed)
     if request.dry_run:
@@ -49,7 +55,7 @@ def run(session: Session) -> Outcome:
         loaded = load_source(session, source, placed, settings)
         description = describe_model(session, method, settings, loaded.spec, placed, source)
         with training(session, fingerprint(key, loaded.kept)) as trainer:
-            trained = train_model(description, loaded.cohort, trainer, init and init.path)
+            trained = train_model(description, loaded.cohort, trainer, init.path if init else None)
             trained.describe(request=key)
             write_training_log(files, trainer.history, description.classes)
             write_json(files.log("left_out.json"), loaded.failures)

@@ -83,9 +83,11 @@ class ScanFiles:
         """Every existing file of this scan, and none of a scan with more entities."""
         starts = ("_desc-", "_space-", "_from-", "_atlas-")
         found = (
-            path for start in starts for folder in (self.folder, self.figures)
+            path
+            for start in starts
+            for folder in (self.folder, self.figures)
             for path in folder.glob(f"{glob.escape(self.stem)}{start}*")
-        )  # fmt: skip
+        )
         return sorted(found)
 
 

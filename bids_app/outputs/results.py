@@ -28,7 +28,7 @@ COLUMNS = {
 
 @dataclass(frozen=True)
 class Result:
-    """`key` identifies everything that the result depends on; empty means that it must be redone."""
+    """`key` identifies everything that the result depends on; empty means it must be redone."""
 
     participant_id: str
     session_id: str | None

@@ -103,9 +103,10 @@ class Derivatives:
         subjects = [f"{scan.participant}_{scan.session}"] * bool(scan.session) + [scan.participant]
         patterns = [
             f"{base}{glob.escape(subject)}/mri/aparc.a2009s+aseg.{ending}"
-            for base in ("", "sourcedata/freesurfer/") for subject in subjects
+            for base in ("", "sourcedata/freesurfer/")
+            for subject in subjects
             for ending in ("mgz", "nii*")
-        ]  # fmt: skip
+        ]
         return next(
             (p for f in self.folders for pattern in patterns for p in f.glob(pattern)), None
         )

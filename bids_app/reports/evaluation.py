@@ -14,13 +14,19 @@ from ..outputs.names import FolderFiles
 from .pages import write_page
 
 HEADINGS = {
-    "AUC": "AUC", "ACC": "ACC", "SEN": "SEN", "SPE": "SPE", "F1": "F1",
+    "AUC": "AUC",
+    "ACC": "ACC",
+    "SEN": "SEN",
+    "SPE": "SPE",
+    "F1": "F1",
     "balanced_accuracy": "Balanced accuracy",
-}  # fmt: skip
+}
 OPEN_SET = {
-    "known_recall": "Known recall", "unknown_recall": "Unknown recall",
-    "harmonic_recall": "Harmonic mean", "unknown_AUROC": "Unknown AUROC",
-}  # fmt: skip
+    "known_recall": "Known recall",
+    "unknown_recall": "Unknown recall",
+    "harmonic_recall": "Harmonic mean",
+    "unknown_AUROC": "Unknown AUROC",
+}
 Metrics = Mapping[tuple[str, str, str | None], Mapping[str, Any]]
 
 

@@ -57,18 +57,22 @@ def write_group_page(out_dir: Path) -> Path:
         rows.append(Row(before, after, record, report.doubts))
     done = [row for row in rows if row.after.status == "done"]
     return write_page(
-        out_dir, "group", "group.html",
+        out_dir,
+        "group",
+        "group.html",
         rows=rows,
         model=rows[0].after.model,
         counts=Counter(row.after.status for row in rows),
         before=Counter(row.before.prediction for row in done),
         after=Counter(row.after.prediction for row in done),
         changed=[row for row in done if row.changed],
-        common=[d for d in done[0].doubts if all(d in row.doubts for row in done)] if done[1:] else [],
+        common=[d for d in done[0].doubts if all(d in row.doubts for row in done)]
+        if done[1:]
+        else [],
         outliers=quality_outliers(done),
         summary=read_json(files.log("group.json")),
         cohort=cohort_files(out_dir),
-    )  # fmt: skip
+    )
 
 
 def quality_outliers(rows: Sequence[Row]) -> list[tuple[Result, str]]:

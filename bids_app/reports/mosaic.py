@@ -48,7 +48,7 @@ def draw_mosaic(
     panels = figure.subplots(1, len(CUTS), width_ratios=widths, gridspec_kw=grid)
     for panel, (axis, place) in zip(panels, CUTS, strict=True):
         index = int(tight[axis].start + place * (tight[axis].stop - tight[axis].start))
-        cut = (*frame[:axis], index, *frame[axis + 1 :])
+        cut: tuple[slice | int, ...] = (*frame[:axis], index, *frame[axis + 1 :])
         across, up = np.delete(anatomy.spacing, axis)
         style = {"origin": "lower", "aspect": up / across, "interpolation": "bilinear"}
         panel.imshow(anatomy.data[cut].T, cmap="gray", vmin=0, vmax=brightest, **style)
@@ -56,7 +56,7 @@ def draw_mosaic(
             if outline[cut].any():
                 panel.contour(outline[cut].T, [0.5], colors=OUTLINE_COLOUR, linewidths=0.7)
         if overlay:
-            values = np.ma.masked_where(~brain[cut], overlay.values[cut]).T
+            values = np.where(brain[cut], overlay.values[cut], np.nan).T
             low, high = overlay.limits
             shown = panel.imshow(
                 values, cmap=overlay.colours, vmin=low, vmax=high, alpha=0.65, **style

@@ -79,9 +79,10 @@ def write_subject_pages(out_dir: Path, participants: Sequence[str]) -> list[Path
     pages = []
     for participant in participants:
         written = (
-            path for ending in (RECORD_ENDING, "_predictions.tsv")
+            path
+            for ending in (RECORD_ENDING, "_predictions.tsv")
             for path in (out_dir / participant).rglob(f"sub-*{ending}")
-        )  # fmt: skip
+        )
         found = sorted(set(map(ScanFiles.beside, written)), key=lambda files: files.record)
         scans = [ScanReport.load(files) for files in found]
         pages.append(write_page(out_dir, participant, "subject.html", scans=scans, quality=QUALITY))

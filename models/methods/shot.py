@@ -111,7 +111,7 @@ class Shot(SourceOnly):
             sharpened = F.normalize(guess ** (1 / SHARPENING), p=1)
         labels = F.one_hot(self.guesses[batch.target_index], self.classes).float()
         labels = torch.where(trusted[:, None], labels, sharpened)
-        draw = float(torch.distributions.Beta(MIXING, MIXING).sample())  # type: ignore[no-untyped-call]
+        draw = float(torch.distributions.Beta(MIXING, MIXING).sample())
         mixed, labels = (
             torch.lerp(side, side.roll(1, 0), min(draw, 1 - draw)) for side in (views[0], labels)
         )

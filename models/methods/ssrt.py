@@ -54,10 +54,13 @@ class Ssrt(Tat):
     def __init__(self, shape: tuple[int, ...], classes: int, settings: Settings) -> None:
         super().__init__(shape, classes, settings)
         self.interval = max(1, min(1000, settings.adaptation_steps // INTERVALS))
-        self.network = nn.ModuleList([self.vit, self.head, self.overall])
         self.snapshot = copy.deepcopy(self.network)
         self.register_buffer("diversity", torch.zeros(self.interval))
         self.register_buffer("ramp", torch.tensor([0, self.interval]))
+
+    @property
+    def network(self) -> nn.Module:
+        return nn.ModuleList([self.vit, self.head, self.overall])
 
     def adaptation_phases(self, domains: Domains) -> list[Phase]:
         update = Update(self.joint_loss, [self.network])

@@ -79,14 +79,14 @@ class Block(nn.Module):
         """TAT Eqs. 5, 6 and 8: join the heads, then the two residual steps."""
         tokens = tokens + self.dropout(self.attn["proj"](attended.transpose(1, 2).flatten(2)))
         hidden = self.dropout(F.gelu(self.mlp["fc1"](self.norm2(tokens))))
-        update: Tensor = self.dropout(self.mlp["fc2"](hidden))
-        return tokens + update
+        tokens = tokens + self.dropout(self.mlp["fc2"](hidden))
+        return tokens
 
 
 def graph_guided_attention(query: Tensor, key: Tensor, value: Tensor, graph: Tensor) -> Tensor:
     """TAT Eq. 7: attention whose logits are scaled by a (tokens, tokens) graph."""
     scale = (graph / math.sqrt(query.shape[-1])).to(query.dtype)
-    return (query @ key.mT * scale).softmax(dim=-1) @ value
+    return torch.softmax(query @ key.mT * scale, dim=-1) @ value
 
 
 class VisionTransformer(nn.Module):

@@ -63,11 +63,15 @@ def test_the_outputs_are_those_of_the_contract(real_run, data, tmp_path):
     out, _ = real_run
     folder = out / "sub-philips/anat"
     expected = {
-        "desc-brain_mask.nii.gz", f"{SPACE}_desc-preproc_T1w.nii.gz", f"{SPACE}_res-2_desc-affine_T1w.nii.gz",
-        "from-T1w_to-MNI152NLin2009aSym_mode-image_xfm.h5", "desc-unadapted_predictions.tsv",
-        "desc-unadapted_regions.tsv", f"{SPACE}_desc-unadaptedTransferability_statmap.nii.gz",
+        "desc-brain_mask.nii.gz",
+        f"{SPACE}_desc-preproc_T1w.nii.gz",
+        f"{SPACE}_res-2_desc-affine_T1w.nii.gz",
+        "from-T1w_to-MNI152NLin2009aSym_mode-image_xfm.h5",
+        "desc-unadapted_predictions.tsv",
+        "desc-unadapted_regions.tsv",
+        f"{SPACE}_desc-unadaptedTransferability_statmap.nii.gz",
         f"{SPACE}_desc-unadaptedSaliency_statmap.nii.gz",
-    }  # fmt: skip
+    }
     expected |= {name.split(".")[0] + ".json" for name in expected} | {"desc-preproc_qc.json"}
     assert {
         path.name.removeprefix("sub-philips_")

@@ -56,7 +56,7 @@ def test_folds_keep_people_whole_and_classes_even():
 
 
 def test_with_permuted_labels_intervals_cover_chance_and_tests_reject_at_their_nominal_rates():
-    """Each person has two like scans, so resampling scans would give intervals that are too narrow."""
+    """Each person has two like scans, so resampling scans would make intervals too narrow."""
     random, people = np.random.default_rng(0), np.repeat(np.arange(80), 2)
     first, second = random.dirichlet([1, 1], (2, 80))[:, people]
     weights, covered, rejected = bootstrap_weights(people, 0, draws=400), [], []

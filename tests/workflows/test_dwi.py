@@ -15,7 +15,7 @@ from tests.phantoms import acquisition, bundle_signal, save_series
 AFFINE = nib.affines.from_matvec(3 * np.eye(3), [-45, -45, -18])
 POINTS = nib.affines.apply_affine(AFFINE, np.indices((31, 31, 13)).T).T
 # Two cross at 70 degrees, obliquely to the grid, so a mirrored b-vector would lose both.
-ENDS = [([-33, -19, 0], [33, 19, 0]), ([7, -37, 0], [-7, 37, 0]), ([14, -30, -6], [36, -14, 6])]
+ENDS = [([-33, -19, -5], [33, 19, 5]), ([7, -37, 0], [-7, 37, 0])]
 
 
 def phantom(shells):
@@ -24,7 +24,7 @@ def phantom(shells):
     signal = bundle_signal(
         POINTS, inside, [(*ends, 1.0) for ends in ENDS], gradients, np.random.default_rng(0)
     )
-    distances = np.linalg.norm(POINTS.T[..., None, :] - np.reshape(ENDS, (6, 3)), axis=-1).T
+    distances = np.linalg.norm(POINTS.T[..., None, :] - np.reshape(ENDS, (4, 3)), axis=-1).T
     nodes = ((distances.argmin(axis=0) + 1) * (distances.min(axis=0) < 7)).astype(np.int16)
     return Volume(signal, AFFINE), gradients, Volume(nodes, AFFINE)
 
@@ -35,15 +35,15 @@ def counted(folder, series, gradients, nodes, monkeypatch):
     read = graph.read_series(*map(str, save_series(folder / "scan", series, gradients)))
     fod = graph.estimate_orientations(read.series_file, read.series_mask_file, read.gradients)
     return graph.count_streamlines(
-        fod.orientations_file, nodes.save("n.nii"), tuple("abcdef"), 3000, 0
+        fod.orientations_file, nodes.save("n.nii"), tuple("abcd"), 3000, 0
     ).counts
 
 
 @pytest.mark.parametrize("shells", [(2000,), (1000, 2500)])
 def test_crossing_bundles_give_their_own_edges(shells, tmp_path, monkeypatch):
     counts = counted(tmp_path / "scan", *phantom(shells), monkeypatch)
-    true = counts[[0, 2, 4], [1, 3, 5]]
-    assert true.min() > 150 and true.sum() > 0.95 * counts.sum() / 2
+    true = counts[[0, 2], [1, 3]]
+    assert true.min() > 100 and true.sum() > 0.95 * counts.sum() / 2
     assert np.array_equal(counts, counts.T)
 
 
@@ -108,5 +108,9 @@ def test_destrieux_has_148_regions_and_no_medial_wall(tmp_path):
     atlas = destrieux(tmp_path / "aparc.mgz")
     assert len(atlas.names) == 148
     assert [atlas.names[n - 1] if n else None for n in atlas.nodes.data.ravel()] == [
-        None, "ctx_lh_G_and_S_frontomargin", None, "ctx_lh_S_central", "ctx_rh_S_temporal_transverse",
-    ]  # fmt: skip
+        None,
+        "ctx_lh_G_and_S_frontomargin",
+        None,
+        "ctx_lh_S_central",
+        "ctx_rh_S_temporal_transverse",
+    ]

@@ -136,7 +136,8 @@ def count_streamlines(
     seed: int,
 ) -> Counts:
     nodes, size = widened(Volume.load(nodes_file)), len(node_names)
-    counts, sample = np.zeros((size, size), np.int64), ()
+    counts = np.zeros((size, size), np.int64)
+    sample: tuple[Array, ...] = ()
     for batch in track(Volume.load(orientations_file), streamlines, seed):
         counts += count_edges(batch, nodes, size)
         sample = sample or tuple(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 
 import numpy as np
@@ -27,7 +28,7 @@ def harmonics(directions: Array, order: int) -> Array:
 
 
 def order_of(coefficients: int) -> int:
-    return round((np.sqrt(8 * coefficients + 1) - 3) / 2)
+    return (math.isqrt(8 * coefficients + 1) - 3) // 2
 
 
 def fibre_orientations(series: Volume, gradients: Gradients, mask: Volume) -> tuple[Volume, Volume]:

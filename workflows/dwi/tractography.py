@@ -27,7 +27,8 @@ def track(orientations: Volume, count: int, seed: int) -> Iterator[list[Array]]:
     """Batches of streamlines, each (points, 3) in RAS mm, until there are `count`."""
     coefficients = orientations.data.astype(float)
     basis = harmonics(default_sphere.vertices, order_of(coefficients.shape[3]))
-    peaks = np.stack([(plane @ basis.T).max(axis=-1) for plane in coefficients])
+    # Without the first coefficient, which tissue that has no fibres has too.
+    peaks = np.stack([(plane[..., 1:] @ basis[:, 1:].T).max(axis=-1) for plane in coefficients])
     limit = LEAST_AMPLITUDE * np.percentile(peaks[coefficients[..., 0] > 0], 99)
     voxels = np.argwhere(peaks > limit)
     # DIPY steps along voxel axes, so it tracks on an upright grid, which is turned afterwards.

@@ -134,10 +134,7 @@ def test_combat_agrees_with_neurocombat(monkeypatch):
 def test_coral_and_mmd_agree_with_skada():
     from skada.deep.losses import dan_loss, deepcoral_loss
 
-    # skada leaves out the paper's division by 4 d^2.
-    assert float(deepcoral.coral(A, B)) * 4 * 5**2 == pytest.approx(
-        float(deepcoral_loss(A, B)), rel=1e-4
-    )
+    assert float(deepcoral.coral(A, B)) == pytest.approx(float(deepcoral_loss(A, B)), rel=1e-4)
     typical = torch.pdist(torch.cat([A, B])).square().mean()
     assert float(dan.mmd(A, B)) == pytest.approx(
         float(dan_loss(A, B, sigmas=typical * torch.tensor(dan.BANDWIDTHS))), rel=1e-4

@@ -19,7 +19,7 @@ CASES = [
     for kind in entry.kinds
     if not (entry.keeps_rows and kind == "t1w")
 ]
-SOURCE, TARGET = 37, 23
+SOURCE, TARGET = 38, 23
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)

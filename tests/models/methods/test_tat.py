@@ -150,18 +150,25 @@ def test_the_imagenet_blocks_match_torchs_own_transformer():
         hf_hub_download(PAPER.network.imagenet, "model.safetensors")
     )
     names = {
-        "self_attn.in_proj_": "attn.qkv.", "self_attn.out_proj.": "attn.proj.", "linear1.": "mlp.fc1.",
-        "linear2.": "mlp.fc2.", "norm1.": "norm1.", "norm2.": "norm2.",
-    }  # fmt: skip
+        "self_attn.in_proj_": "attn.qkv.",
+        "self_attn.out_proj.": "attn.proj.",
+        "linear1.": "mlp.fc1.",
+        "linear2.": "mlp.fc2.",
+        "norm1.": "norm1.",
+        "norm2.": "norm2.",
+    }
     tokens = expected = torch.randn(2, 20, 384, generator=torch.manual_seed(0))
     for block in range(12):
         layer = nn.TransformerEncoderLayer(
             384, 6, 1536, 0, "gelu", 1e-6, batch_first=True, norm_first=True
         )
-        layer.load_state_dict({
-            ours + part: weights[f"blocks.{block}.{theirs}{part}"]
-            for ours, theirs in names.items() for part in ("weight", "bias")
-        })  # fmt: skip
+        layer.load_state_dict(
+            {
+                ours + part: weights[f"blocks.{block}.{theirs}{part}"]
+                for ours, theirs in names.items()
+                for part in ("weight", "bias")
+            }
+        )
         expected = layer(expected)
     torch.testing.assert_close(vit.attend(tokens), expected, atol=2e-3, rtol=1e-3)
     torch.testing.assert_close(vit.pos_embed[0, [0, 1, -1]], weights["pos_embed"][0, [0, 1, -1]])

@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/python -m bids_app.demo demo
 
 test: install
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # mypy cannot follow setup.cfg's package_dir, so it is shown the tree as it is installed.
 lint: install

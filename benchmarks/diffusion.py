@@ -12,6 +12,7 @@ import subprocess
 import time
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,25 @@ def mrtrix(*commands: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def mrtrix_route(made: dict[str, Any]) -> dict[str, tuple[Array, float]]:
+    """Each algorithm's matrix, and the CPU seconds of the whole route to it."""
+    series, mask, nodes = made["series_file"], made["series_mask_file"], made["nodes_file"]
+    np.savetxt("grad.b", np.column_stack([made["gradients"].directions, made["gradients"].values]))
+    shared = mrtrix(
+        f"dwi2response tournier {series} response.txt -grad grad.b -mask {mask}",
+        f"dwi2fod csd {series} response.txt fod.mif -grad grad.b -mask {mask}",
+    )
+    results = {}
+    for algorithm in ("iFOD2", "SD_STREAM"):
+        seconds = shared + mrtrix(
+            f"tckgen fod.mif tracks.tck -algorithm {algorithm} -seed_image {mask} -mask {mask} "
+            f"-select {STREAMLINES}",
+            f"tck2connectome tracks.tck {nodes} {algorithm}.csv -symmetric -zero_diagonal",
+        )
+        results[f"MRtrix {algorithm}"] = np.loadtxt(f"{algorithm}.csv", delimiter=","), seconds
+    return results
+
+
 def main(folder: Path) -> None:
     subject = dataset("dwi/xa30/sub-01")
     inputs = {
@@ -54,18 +74,8 @@ def main(folder: Path) -> None:
     print(f"Peak memory of the whole graph: {peak:.1f} GB")
 
     matrices: dict[str, Array] = {"CrossDx": made["counts"], "CrossDx, another seed": again.counts}
-    np.savetxt("grad.b", np.column_stack([gradients.directions, gradients.values]))
-    shared = mrtrix(
-        f"dwi2response tournier {series} response.txt -grad grad.b -mask {mask}",
-        f"dwi2fod csd {series} response.txt fod.mif -grad grad.b -mask {mask}",
-    )
-    for algorithm in ("iFOD2", "SD_STREAM"):
-        seconds[f"MRtrix {algorithm}"] = shared + mrtrix(
-            f"tckgen fod.mif tracks.tck -algorithm {algorithm} -seed_image {mask} "
-            f"-mask {mask} -select {STREAMLINES}",
-            f"tck2connectome tracks.tck {nodes} {algorithm}.csv -symmetric -zero_diagonal",
-        )
-        matrices[f"MRtrix {algorithm}"] = np.loadtxt(f"{algorithm}.csv", delimiter=",")
+    for name, result in mrtrix_route(made).items():
+        matrices[name], seconds[name] = result
     edges = np.triu_indices(len(again.counts), 1)
     print_table(
         ("Matrices", "Correlation of log counts"),

@@ -7,21 +7,13 @@ import sys
 from pathlib import Path
 
 from .cli import main as bids_app
-from .simulation import CLASSES, Scanner, simulate_site
+from .simulation import CLASSES, simulate_study
 
-PEOPLE = 20
 STEPS = 200
 
 
 def main(folder: Path) -> int:
-    print(
-        f"Simulating two sites of {PEOPLE} brains from the template, with atrophy as the class and "
-        "contrast, bias and noise as the site.\nThese are simulated data, and the results say "
-        "nothing about real scans.",
-        flush=True,
-    )
-    source = simulate_site(folder / "source", PEOPLE, Scanner(), seed=1)
-    target = simulate_site(folder / "target", PEOPLE, Scanner(1.5, 0.15, 0.05), seed=2)
+    source, target = simulate_study(folder)
     trained, out = folder / "trained", folder / "out"
     commands = (
         [

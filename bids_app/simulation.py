@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from .workflows.template import template
 from .workflows.volume import Array, Volume
 
 CLASSES = ("control", "atrophy")
+PEOPLE = 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,22 @@ def simulate_site(folder: Path, people: int, scanner: Scanner, seed: int) -> Pat
     return folder
 
 
+def simulate_study(folder: Path) -> tuple[Path, Path]:
+    """A source and a target site, and a word to say that they are not real."""
+    print(
+        f"Simulating two sites of {PEOPLE} brains from the template, with atrophy as the class and "
+        "contrast, bias and noise as the site.\nThese are simulated data, and the results say "
+        "nothing about real scans.",
+        flush=True,
+    )
+    source = simulate_site(folder / "source", PEOPLE, Scanner(), seed=1)
+    return source, simulate_site(folder / "target", PEOPLE, Scanner(1.5, 0.15, 0.05), seed=2)
+
+
 def _smooth_field(shape: tuple[int, ...], knots: int, random: np.random.Generator) -> Array:
     coarse = ndimage.zoom(random.normal(size=(knots,) * 3), 4, order=3)
     return np.asarray(ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1))
+
+
+if __name__ == "__main__":
+    simulate_study(Path(sys.argv[1]))

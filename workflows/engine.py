@@ -97,6 +97,8 @@ def run_on_cluster(graphs: Sequence[ScanGraph], plugin: str, arguments: Mapping[
     _configure(together, folder)
     together.config["execution"].update(stop_on_first_crash=False, poll_sleep_duration=1)
     together.add_nodes(graphs)
+    # nipype names its jobs after this variable, which a batch job or a container may lack.
+    os.environ.setdefault("LOGNAME", "crossdx")
     # A scan that failed there fails again in `finish`, which reports its cause.
     with suppress(RuntimeError):
         together.run(plugin=plugin, plugin_args=dict(arguments))

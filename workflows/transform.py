@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import SimpleITK as sitk
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 
 from .volume import Array, Volume
 
@@ -31,10 +31,17 @@ class Transform:
 
     @classmethod
     def load(cls, path: Path | str) -> Transform:
-        composite = sitk.CompositeTransform(sitk.ReadTransform(str(path)))
-        affine, *fields = map(composite.GetNthTransform, range(composite.GetNumberOfTransforms()))
-        warps = [from_itk(field.GetDisplacementField()) for field in fields]
-        return cls(ras_matrix(affine), *warps)
+        """Read what `save` wrote. Not with ITK, whose HDF5 reader is not safe in threads."""
+        with h5py.File(path) as file:
+            root = file["TransformGroup"]
+            affine = root["1/TransformParameters"][:]
+            matrix = FLIP @ from_matvec(affine[:9].reshape(3, 3), affine[9:]) @ FLIP
+            if "2" not in root:
+                return cls(matrix)
+            size, origin, spacing, *axes = root["2/TransformFixedParameters"][:].reshape(6, 3)
+            vectors = root["2/TransformParameters"][:].reshape(*size[::-1].astype(int), 3)
+        placed = FLIP @ from_matvec(np.array(axes) * spacing, origin)
+        return cls(matrix, Volume(vectors.swapaxes(0, 2), placed))
 
     def to_template(self, points: Array) -> Array:
         """Where (3, ...) points of the scan come from. The warp is inverted by damped iteration."""

@@ -186,12 +186,15 @@ def _margins(rows: Rows) -> tuple[list[str], list[str], Rows]:
     def worded(cells: Sequence[str]) -> bool:
         return 2 * sum(map(is_number, cells)) < len(cells)
 
+    def counts_up(cells: Sequence[str]) -> bool:
+        return _numbered(cells) and list(cells) == sorted(cells, key=int)
+
     # Numbered nodes: a corner that is no number, and the same distinct numbers on both margins.
     numbered = top[1:] == side[1:] and len(set(top)) == len(top) and not top[0][:1].isdigit()
-    numbered = numbered and _numbered(top[1:]) and top[1:] == sorted(top[1:], key=int)
-    has_header = worded(top) or numbered or (len(rows) == len(top) + 1 and _numbered(top))
+    numbered = numbered and counts_up(top[1:])
+    has_header = worded(top) or numbered or (len(rows) == len(top) + 1 and counts_up(top))
     body = rows[has_header:]
-    has_index = worded(side[1:]) or (len(top) == len(body) + 1 and _numbered(side[has_header:]))
+    has_index = worded(side[1:]) or (len(top) == len(body) + 1 and counts_up(side[has_header:]))
     header = top[:-1] if has_index and not top[-1] else top[has_index:]
     index = side[has_header:] if has_index else []
     return header if has_header else [], index, [row[has_index:] for row in body]

@@ -32,6 +32,8 @@ TABLE = re.compile(
     r"(?i)(?!participants|sessions|samples|readme|licen[cs]e|changes)\w.*\.(tsv|csv|txt)(\.gz)?"
 )
 ID_HEADERS = ("participant_id", "participant", "subject_id", "subject", "id")
+FREESURFER_ID = re.compile(r"measure:.*|[lr]h\.\w+(\.\w+)+")
+NO_PERSON = re.compile(r"(?i)\W+|totals?|sum|mean|average|median|sd")
 CORTEX_COLUMNS = {"SurfArea": "area", "GrayVol": "volume", "ThickAvg": "thickness"}
 MOST_MISSING = 0.1
 Row = tuple[str, Path, dict[str, float]]
@@ -91,9 +93,15 @@ def measure_name(heading: str) -> str:
 def _table_rows(path: Path) -> Iterator[Row]:
     header, *rows = squared(without_titles(read_rows(path)))
     names = [plain(name) for name in header]
-    identifier = next((names.index(name) for name in ID_HEADERS if name in names), 0)
+    identifier = _id_column(path, names, rows)
     session = names.index("session_id") if "session_id" in names else None
-    rows = [row for row in rows if row != header and not is_missing(row[identifier])]
+    rows = [
+        row
+        for row in rows
+        if row != header
+        and not is_missing(row[identifier])
+        and not NO_PERSON.fullmatch(row[identifier])
+    ]
     numeric = [
         column
         for column in range(len(header))
@@ -119,6 +127,17 @@ def _table_rows(path: Path) -> Iterator[Row]:
             yield name, path, dict(zip(measures, values, strict=True))
         else:
             yield from ((name, path, dict([pair])) for pair in zip(measures, values, strict=True))
+
+
+def _id_column(path: Path, names: list[str], rows: list[list[str]]) -> int:
+    """The one headed as IDs are, else one of sub- labels, else the first."""
+    headed = [names.index(name) for name in ID_HEADERS if name in names]
+    headed += [place for place, name in enumerate(names) if FREESURFER_ID.fullmatch(name)]
+    labelled = [place for row in rows[:1] for place, cell in enumerate(row) if "sub-" in cell]
+    column = next(iter(headed + labelled), 0)
+    if any(re.fullmatch(r"-?\d+[.,]\d+", row[column]) for row in rows):
+        raise TableError(path, "it has no column of IDs; add one called participant_id")
+    return column
 
 
 def _stats_rows(root: Path) -> Iterator[Row]:

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,10 @@ MAX_BYTES = 100 * 2**20
 MAX_CELLS = 10_000_000
 DELIMITERS = "\t;,"
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+THOUSANDS_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+THOUSANDS_SPACES = re.compile(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(?!\d))")
+# But not a spreadsheet's error, such as #DIV/0!.
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 Rows = list[list[str]]
 
 
@@ -55,20 +60,11 @@ def read_text(path: Path) -> str:
 
 def read_rows(path: Path) -> Rows:
     """Trimmed cells, without empty rows and # comments. Rows keep their own lengths."""
-    lines = [line for line in io.StringIO(read_text(path), None) if not line.startswith("#")]
+    lines = [line for line in io.StringIO(read_text(path), None) if not COMMENT.match(line)]
     sample = [line for line in lines if line.strip()][:50]
     if not sample:
         raise TableError(path, "it is empty")
-    delimiter = next(
-        (d for d in DELIMITERS if 2 * sum(d in line for line in sample) >= len(sample)), " "
-    )
-    # Commas that mark decimals leave cells with spaces between digits.
-    if (
-        delimiter == ","
-        and all(re.search(r"\d +-?\d", line) for line in sample[-3:])
-        and not re.search(r"[^\W\d],", sample[0] + sample[1 % len(sample)])
-    ):
-        delimiter = " "
+    delimiter = _delimiter(sample)
     if delimiter == " ":
         lines = [line.strip() for line in lines]
     try:
@@ -78,6 +74,13 @@ def read_rows(path: Path) -> Rows:
     if any("\n" in cell and delimiter in cell for row in parsed for cell in row):
         raise TableError(path, "a quotation mark is opened and not closed, which swallows rows")
     return [row for cells in parsed if any(row := [cell.strip() for cell in cells])]
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    """The first that half of the lines have. Spaces, where commas only mark decimals."""
+    found = next((d for d in DELIMITERS if 2 * sum(d in line for line in lines) >= len(lines)), " ")
+    decimal = all(re.search(r"\d +-?\d+,\d+\s*$", line) for line in lines[-3:])
+    return " " if found == "," and decimal else found
 
 
 def squared(rows: Rows) -> Rows:
@@ -107,15 +110,17 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Or a gap where a number would be."""
+    cell = THOUSANDS_SPACES.sub("", cell)
     return bool(re.fullmatch(r"[+\-\u2212]?[\d.,]*\d\.?([eE][+-]?\d+)?", cell)) or _is_gap(cell)
 
 
 def parse_numbers(path: Path, cells: Sequence[Sequence[str]]) -> NDArray[np.float64]:
     """Equally long rows as numbers, with NaN for gaps."""
+    _check_points(path, cells)
     try:
         values = np.array(cells, np.float64)
     except ValueError:
-        flat = [cell for row in cells for cell in row]
+        flat = [THOUSANDS_SPACES.sub("", cell) for row in cells for cell in row]
         if wrong := next((cell for cell in flat if not is_number(cell)), None):
             raise TableError(path, f"{wrong[:40]!r} is not a number") from None
         marks = {**_comma_meaning(path, flat), 0x2212: "-"}
@@ -125,6 +130,22 @@ def parse_numbers(path: Path, cells: Sequence[Sequence[str]]) -> NDArray[np.floa
             raise TableError(path, f"{error}; save it without thousands separators") from None
         values = np.reshape(numbers, (len(cells), -1))
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _check_points(path: Path, cells: Sequence[Sequence[str]]) -> None:
+    """5.339 beside 645, and never 5.34, is how much of Europe writes whole numbers."""
+    pointed = (cell for row in cells for cell in row if "." in cell)
+    if not (first := next(pointed, None)) or not all(
+        map(THOUSANDS_POINTS.fullmatch, chain([first], pointed))
+    ):
+        return
+    for column in zip(*cells, strict=True):
+        if any("." in cell for cell in column) and any(
+            re.fullmatch(r"[1-9]\d{0,2}", c) for c in column
+        ):
+            raise TableError(
+                path, f"in {first!r} the point could mark thousands; save it without separators"
+            )
 
 
 def _is_gap(cell: str) -> bool:

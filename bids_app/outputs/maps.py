@@ -21,6 +21,8 @@ from .names import ScanFiles, Stage, sidecar
 
 LEVELS = 1000
 LEADING_REGIONS = 8
+# A nucleus smaller than this takes the value of one voxel, and would crowd out the real regions.
+SMALLEST_LEADER_MM3 = 1000
 COLOURS = {"transferability": "cividis", "saliency": "inferno"}
 MEANINGS = {
     "transferability": "Entropy of a patch discriminator, in bits: 1 where the two domains cannot "
@@ -63,12 +65,13 @@ def write_maps(
     if spec.kind == "t1w":
         numbers, names, places, regions = _region_index(grid, atlas)
         sizes = np.bincount(regions, minlength=len(names))
+        ranked = np.flatnonzero(sizes >= min(SMALLEST_LEADER_MM3, sizes.max()))
         means = {
             measure: np.bincount(regions, np.append(0, values)[places], len(names)) / sizes
             for measure, values in maps.items()
         }
     else:
-        numbers = tuple(range(1, spec.shape[0] + 1))
+        numbers, ranked = tuple(range(1, spec.shape[0] + 1)), np.arange(spec.shape[0])
         names = spec.names or tuple(f"node {number}" for number in numbers)
         means = {
             measure: values.reshape(len(names), -1).mean(axis=1) for measure, values in maps.items()
@@ -89,8 +92,8 @@ def write_maps(
     return {
         measure: [
             (names[row], round(float(values[row]), 3))
-            for row in np.argsort(-values if measure == "saliency" else values)[:LEADING_REGIONS]
-        ]
+            for row in sorted(ranked, key=values.__getitem__, reverse=measure == "saliency")
+        ][:LEADING_REGIONS]
         for measure, values in means.items()
     }
 

@@ -48,7 +48,7 @@ class Result:
     def start(cls, scan: Scan, stage: Stage, key: str, folder: ModelFolder) -> Result:
         description, adaptation = folder.description, folder.description.adaptation
         model = {
-            "name": description.card.name or f"{description.method} model",
+            "name": description.card.name or description.method.upper(),
             "digest": folder.digest,
             "predicts": description.predicts,
             "classes": list(description.classes),

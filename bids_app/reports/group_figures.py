@@ -39,6 +39,7 @@ def summarise_cohort(
         summary["separability"] = [site_separability(*pair) for pair in pairs]
     for stage, model in zip(STAGES, models, strict=True):
         maps = mean_maps(model, target)
+        maps["saliency"] /= max(maps["saliency"].max(), 1e-12)
         summary["leading"] = write_maps(
             cohort_files(files.out_dir), stage, maps, model.description, atlas
         )

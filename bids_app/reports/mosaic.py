@@ -94,6 +94,6 @@ def draw_streamlines(path: Path, streamlines: Sequence[Array]) -> None:
 
 
 def _mark_sides(panel: Axes, sides: str) -> None:
-    for x, side in zip((0.04, 0.96), sides, strict=True):
+    for x, side in zip((0.12, 0.88), sides, strict=True):
         panel.text(x, 0.03, side, color="white", ha="center", transform=panel.transAxes)
     panel.set_axis_off()

@@ -79,8 +79,7 @@ class Block(nn.Module):
         """TAT Eqs. 5, 6 and 8: join the heads, then the two residual steps."""
         tokens = tokens + self.dropout(self.attn["proj"](attended.transpose(1, 2).flatten(2)))
         hidden = self.dropout(F.gelu(self.mlp["fc1"](self.norm2(tokens))))
-        tokens = tokens + self.dropout(self.mlp["fc2"](hidden))
-        return tokens
+        return torch.add(tokens, self.dropout(self.mlp["fc2"](hidden)))
 
 
 def graph_guided_attention(query: Tensor, key: Tensor, value: Tensor, graph: Tensor) -> Tensor:

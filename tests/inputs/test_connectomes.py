@@ -82,10 +82,23 @@ def test_a_matrix_as_people_save_it(
     assert margins in ("none", "numbers", "pandas") or read.names == tuple(NAMES)
 
 
-def test_a_comma_that_could_be_either_mark_is_refused(tmp_path):
-    text = as_text([[f"{10 * value:,}" for value in row] for row in MATRIX])
-    with pytest.raises(TableError, match="decimals or thousands"):
+@pytest.mark.parametrize("mark", ",.")
+def test_a_mark_that_could_be_decimal_or_thousands_is_refused(tmp_path, mark):
+    text = as_text([[f"{10 * value:,}".replace(",", mark) for value in row] for row in MATRIX])
+    with pytest.raises(TableError, match=r"could mark .*thousands"):
         read_connectome(put(tmp_path, "m.tsv", text))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([["#DIV/0!", *MATRIX[0, 1:]], *MATRIX[1:]], "not a number"),
+        (MATRIX[:, :-1], "not a square"),
+    ],
+)
+def test_a_damaged_first_row_is_not_taken_for_a_comment_or_a_header(tmp_path, rows, cause):
+    with pytest.raises(TableError, match=cause):
+        read_connectome(put(tmp_path, "m.tsv", as_text(rows)))
 
 
 def with_missing(nodes):

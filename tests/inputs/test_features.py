@@ -19,6 +19,8 @@ def rows(folder):
     "content",
     [
         CLEAN,
+        CLEAN.replace("1500", "1\u00a0500") + "Total\t3.75\t3100\n",
+        "Left-Putamen\tname\teTIV\n1.5\tsub-01\t1500\n2.25\tsub-02\t1600\n",
         "\ufeffVolumes\n\n" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\t", ";").replace("1.5", "1,5").replace("2.25", "2,25"),
         CLEAN.replace("\t", ",").replace("1500", '"1,500"'),

@@ -1,4 +1,4 @@
-"""Seeded deterministic tracking, and counting streamlines between regions."""
+"""Seeded probabilistic tracking, and counting streamlines between regions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import nibabel as nib
 import numpy as np
 from dipy.data import default_sphere
 from dipy.tracking.stopping_criterion import ThresholdStoppingCriterion
-from dipy.tracking.tracker import deterministic_tracking
+from dipy.tracking.tracker import probabilistic_tracking
 from scipy import ndimage
 
 from ..errors import ScanError
@@ -16,9 +16,9 @@ from ..volume import Array, Volume
 from .orientations import harmonics, order_of
 
 # Of the peak of a single bundle.
-LEAST_AMPLITUDE = 0.1
-LENGTH_MM = (10, 250)
-MOST_DEGREES = 35
+LEAST_AMPLITUDE = 0.2
+LENGTH_MM = (15, 250)
+MOST_DEGREES = 38
 SEEDS_AT_ONCE = 10_000
 REACH_MM = 4.0
 
@@ -41,12 +41,12 @@ def track(orientations: Volume, count: int, seed: int) -> Iterator[list[Array]]:
         odds = (coefficients[tuple(chosen.T)] @ basis.T).clip(0) ** 4
         draw = random.random((len(odds), 1)) * odds.sum(axis=1, keepdims=True)
         starts = default_sphere.vertices[(odds.cumsum(axis=1) >= draw).argmax(axis=1)]
-        found = deterministic_tracking(
+        found = probabilistic_tracking(
             (chosen + random.uniform(-0.5, 0.5, chosen.shape)) * orientations.spacing,
             ThresholdStoppingCriterion(peaks, limit), upright, seed_directions=starts,
             sh=coefficients, basis_type="descoteaux07", legacy=False, sphere=default_sphere,
             step_size=orientations.spacing.min() / 2, max_angle=MOST_DEGREES,
-            min_len=LENGTH_MM[0], max_len=LENGTH_MM[1], nbr_threads=1, random_seed=1,
+            min_len=LENGTH_MM[0], max_len=LENGTH_MM[1], nbr_threads=1, random_seed=1 + seed % 2**16,
         )  # fmt: skip
         batch = [line @ to_world[:3, :3].T + to_world[:3, 3] for line in found][:count]
         if len(batch) < min(count, SEEDS_AT_ONCE // 100):

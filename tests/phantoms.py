@@ -52,7 +52,7 @@ def save_series(stem, series, gradients):
 
 
 def diffusion_site(folder, people, seed):
-    """Heads with a T1w and a diffusion scan. In the class `weak`, the first bundle is faint."""
+    """T1w and diffusion scans. In the class `weak`, one bundle has a tenth of its fibres."""
     rows, gradients = [("participant_id", "group")], acquisition((1500,), count=20)
     for number in range(people):
         person, random = f"sub-{number:02d}", np.random.default_rng([seed, number])
@@ -62,7 +62,7 @@ def diffusion_site(folder, people, seed):
         points = (
             np.indices(coarse.data.shape).T @ coarse.affine[:3, :3].T + coarse.affine[:3, 3]
         ).T
-        densities = [0.25 if number % 2 else 1.0, *[1.0] * 5]
+        densities = [0.1 if number % 2 else 1.0, *[1.0] * 5]
         bundles = [(*ends, density) for ends, density in zip(HEAD_BUNDLES, densities, strict=True)]
         signal = bundle_signal(
             points, coarse.data > 150, bundles, gradients, random, 1.5 - coarse.data / 1400

@@ -87,6 +87,7 @@ def test_the_main_job_runs_installed_outside_the_checkout(
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     # A plain path shares the dependencies, but not the hook that makes the checkout importable.
     packages = next(tmp_path.glob("venv/lib/*/site-packages"))
+    (tmp_path / "venv/bin/deno").symlink_to(Path(sys.executable).with_name("deno"))
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
     python, source = (
         tmp_path / "venv/bin/python",

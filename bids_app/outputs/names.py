@@ -81,14 +81,10 @@ class ScanFiles:
 
     def owned(self) -> list[Path]:
         """Every existing file of this scan, and none of a scan with more entities."""
+        stem = glob.escape(self.stem)
         starts = ("_desc-", "_space-", "_from-", "_atlas-")
-        found = (
-            path
-            for start in starts
-            for folder in (self.folder, self.figures)
-            for path in folder.glob(f"{glob.escape(self.stem)}{start}*")
-        )
-        return sorted(found)
+        data = (path for start in starts for path in self.folder.glob(f"{stem}{start}*"))
+        return sorted([*data, *self.figures.glob(f"{stem}_desc-*")])
 
 
 def cohort_files(out_dir: Path) -> ScanFiles:

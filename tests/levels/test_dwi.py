@@ -3,13 +3,21 @@ import numpy as np
 
 import bids_app
 from bids_app.outputs.files import read_json
+from bids_app.workflows.template import template
 from bids_app.workflows.volume import Volume
 from tests.datasets import put
 from tests.phantoms import diffusion_site
 
 
 def test_a_weakened_bundle_goes_from_diffusion_scans_to_right_predictions(tmp_path):
-    options = {"input": "dwi", "config": put(tmp_path, "few.toml", "[dwi]\nstreamlines = 5000\n")}
+    i, j, k = np.indices(template().data.shape)
+    octants = (template().data > 0) * (1 + (i > 90) + 2 * (j > 96) + 4 * (k > 102))
+    atlas = template().with_data(octants.astype(np.int16)).save(tmp_path / "Octants.nii.gz")
+    options = {
+        "input": "dwi",
+        "atlas": atlas,
+        "config": put(tmp_path, "few.toml", "[dwi]\nstreamlines = 5000\n"),
+    }
     source, target = (
         diffusion_site(tmp_path / "source", 4, seed=1),
         diffusion_site(tmp_path / "target", 2, seed=2),
@@ -19,8 +27,8 @@ def test_a_weakened_bundle_goes_from_diffusion_scans_to_right_predictions(tmp_pa
     )
     outcome = bids_app.participant(target, tmp_path / "out", model=trained.model, **options)
     assert [row["prediction"] for row in outcome.predictions] == ["whole", "weak"]
-    matrix = tmp_path / "out/sub-00/dwi/sub-00_atlas-AAL3_meas-count_relmat.dense.tsv"
-    assert np.loadtxt(matrix).shape == (166, 166)
+    matrix = tmp_path / "out/sub-00/dwi/sub-00_atlas-Octants_meas-count_relmat.dense.tsv"
+    assert np.loadtxt(matrix).shape == (8, 8)
     assert "No correction for susceptibility" in (tmp_path / "out/sub-00.html").read_text()
 
 

@@ -18,7 +18,9 @@ from .orientations import harmonics, order_of
 # Of the peak of a single bundle.
 LEAST_AMPLITUDE = 0.2
 LENGTH_MM = (15, 250)
-MOST_DEGREES = 38
+MOST_DEGREES = 36
+# Keeps a streamline out of the dip between two crossing fibres, and so on its own.
+LEAST_SHARE_OF_PEAK = 0.3
 SEEDS_AT_ONCE = 10_000
 REACH_MM = 4.0
 
@@ -46,7 +48,8 @@ def track(orientations: Volume, count: int, seed: int) -> Iterator[list[Array]]:
             ThresholdStoppingCriterion(peaks, limit), upright, seed_directions=starts,
             sh=coefficients, basis_type="descoteaux07", legacy=False, sphere=default_sphere,
             step_size=orientations.spacing.min() / 2, max_angle=MOST_DEGREES,
-            min_len=LENGTH_MM[0], max_len=LENGTH_MM[1], nbr_threads=1, random_seed=1 + seed % 2**16,
+            min_len=LENGTH_MM[0], max_len=LENGTH_MM[1], pmf_threshold=LEAST_SHARE_OF_PEAK,
+            nbr_threads=1, random_seed=1 + seed % 2**16,
         )  # fmt: skip
         batch = [line @ to_world[:3, :3].T + to_world[:3, 3] for line in found][:count]
         if len(batch) < min(count, SEEDS_AT_ONCE // 100):

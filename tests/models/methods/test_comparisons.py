@@ -10,6 +10,7 @@ import pytest
 import scipy.io
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler, scale
 
 from bids_app.models.batch import Batch, Domains
@@ -135,10 +136,13 @@ def test_coral_and_mmd_agree_with_skada():
     from skada.deep.losses import dan_loss, deepcoral_loss
 
     assert float(deepcoral.coral(A, B)) == pytest.approx(float(deepcoral_loss(A, B)), rel=1e-4)
-    typical = torch.pdist(torch.cat([A, B])).square().mean()
-    assert float(dan.mmd(A, B)) == pytest.approx(
-        float(dan_loss(A, B, sigmas=typical * torch.tensor(dan.BANDWIDTHS))), rel=1e-4
-    )
+    # skada's kernel leaves the distance unsquared, so it checks the estimator and not the kernel.
+    rows, even = torch.cat([A, B]), torch.full((12, 1), 1 / 12)
+    ours = dan.weighted_mmd((-torch.cdist(rows, rows) / 3).exp(), even, even)
+    assert float(ours) == pytest.approx(float(dan_loss(A, B, sigmas=[3.0])), rel=1e-3)
+    typical = float(torch.pdist(rows).square().mean())
+    gaussians = sum(rbf_kernel(rows, gamma=1 / (typical * 2.0**power)) for power in range(-2, 3))
+    assert dan.gaussian_kernels(A, B).numpy() == pytest.approx(gaussians, abs=1e-4)
 
 
 def test_dan_compares_two_layers():

@@ -23,7 +23,7 @@ def test_a_weakened_bundle_goes_from_diffusion_scans_to_right_predictions(tmp_pa
         diffusion_site(tmp_path / "target", 2, seed=2),
     )
     trained = bids_app.train(
-        source, tmp_path / "trained", label_column="group", steps=60, **options
+        source, tmp_path / "trained", label_column="group", nprocs=1, **options
     )
     outcome = bids_app.participant(target, tmp_path / "out", model=trained.model, **options)
     assert [row["prediction"] for row in outcome.predictions] == ["whole", "weak"]

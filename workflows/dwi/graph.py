@@ -38,6 +38,7 @@ class Corrected(NamedTuple):
 
 
 class Aligned(NamedTuple):
+    series_mask_file: str
     b0_file: str
     to_t1w: Array
     overlap: float
@@ -102,7 +103,9 @@ def align_to_t1w(
             f"it does not align with its T1w (the brains overlap by {overlap:.2f}); check that "
             "both are of one whole head"
         )
-    return Aligned(b0.save("b0.nii"), matrix, overlap)
+    # The series' own mask goes by brightness, and loses the deep brain, far from the coil.
+    whole = mask.with_data(mask.data | (inside & (b0.data > 0)))
+    return Aligned(whole.save("mask.nii"), b0.save("b0.nii"), matrix, overlap)
 
 
 def estimate_orientations(

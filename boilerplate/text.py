@@ -44,7 +44,9 @@ STEPS: dict[str, Paragraph] = {
     ],
     "reused-dwi": ["Preprocessed diffusion images were taken from QSIPrep"],
     "denoise": [
-        "Diffusion images were denoised by Marchenko-Pastur PCA",
+        "Diffusion images were corrected for shading with N4",
+        Cite("n4"),
+        ", denoised by Marchenko-Pastur PCA",
         Cite("mppca"),
         " and corrected for motion, with their b-vectors rotated, but not for distortion",
     ],

@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from bids_app.workflows.dwi import graph
-from bids_app.workflows.dwi.correction import correct_motion
+from bids_app.workflows.dwi.correction import correct_motion, correct_shading
 from bids_app.workflows.dwi.gradients import Gradients, read_gradients
 from bids_app.workflows.dwi.parcellation import destrieux
 from bids_app.workflows.errors import ScanError
@@ -56,6 +56,15 @@ def test_axis_order_does_not_change_the_matrix(tmp_path, monkeypatch):
     ):
         found = counted(tmp_path / name, series.reoriented(like), gradients, nodes, monkeypatch)
         assert np.array_equal(found, expected)
+
+
+def test_a_brain_that_is_dark_far_from_the_coil_is_evened_out_and_masked_whole():
+    series, gradients, _ = phantom((2000,))
+    inside = (np.hypot(*POINTS[:2]) < 40) & (abs(POINTS[2]) < 11)
+    shading = np.exp(POINTS[0] / 80)
+    corrected, mask = correct_shading(series.with_data(series.data * shading[..., None]), gradients)
+    left = np.log(corrected.data.mean(axis=3) / series.data.mean(axis=3))[inside]
+    assert mask.data[inside].all() and left.std() < 0.4 * np.log(shading[inside]).std()
 
 
 def test_b_vectors_follow_fsls_rule(tmp_path):

@@ -1,4 +1,4 @@
-"""Masking, denoising and motion correction of a diffusion series, (i, j, k, volumes)."""
+"""Masking, denoising, and bias and motion correction of a diffusion series, (i, j, k, volumes)."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dipy.denoise.localpca import mppca
 from dipy.segment.mask import median_otsu
 from scipy import ndimage
 
+from ..bias_field import log_bias_field
 from ..errors import ScanError
 from ..registration import rigid_alignment
 from ..volume import Array, Volume
@@ -30,6 +31,22 @@ def diffusion_mask(series: Volume, gradients: Gradients) -> Volume:
         raise ScanError("no brain was found in its diffusion-weighted volumes")
     largest = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
     return series.with_data(ndimage.binary_fill_holes(ndimage.binary_dilation(largest)))
+
+
+def correct_shading(series: Volume, gradients: Gradients) -> tuple[Volume, Volume]:
+    """The series divided by the N4 field of its weighted volumes, and its mask.
+
+    The deep brain is far from the coil. Left dark, it falls out of the mask, and its fibres are
+    too faint to track. So the field is fitted again once the first has brought it in.
+    """
+    mask = diffusion_mask(series, gradients)
+    for _ in range(2):
+        weighted = mean_of(series, gradients.shells > 0)
+        field = log_bias_field(weighted.with_data(weighted.data * mask.data))
+        gain = np.exp(field[mask.data].mean() - field)
+        series = series.with_data(series.data * gain[..., None])
+        mask = diffusion_mask(series, gradients)
+    return series, mask
 
 
 def denoise(series: Volume, mask: Volume) -> Volume:

@@ -14,7 +14,7 @@ from ..reader import read_image
 from ..registration import rigid_alignment
 from ..transform import Transform
 from ..volume import Array, Volume, bounding_box
-from .correction import correct_motion, denoise, diffusion_mask, mean_of
+from .correction import correct_motion, correct_shading, denoise, diffusion_mask, mean_of
 from .gradients import Gradients, read_gradients
 from .orientations import fibre_orientations
 from .parcellation import destrieux, from_template
@@ -33,6 +33,7 @@ class Series(NamedTuple):
 
 class Corrected(NamedTuple):
     series_file: str
+    series_mask_file: str
     gradients: Gradients
     motion_mm: float
 
@@ -61,7 +62,7 @@ class Counts(NamedTuple):
 
 
 def add_diffusion(graph: ScanGraph, corrected: bool, **inputs: object) -> ScanGraph:
-    """Extend a T1w graph. A series that is already `corrected` is not denoised or realigned."""
+    """Extend a T1w graph. A series that is already `corrected` is left as it is."""
     graph.provide(**inputs)
     graph.add(read_series)
     if not corrected:
@@ -83,10 +84,10 @@ def read_series(dwi: str, bval: str, bvec: str) -> Series:
     )
 
 
-def correct_series(series_file: str, series_mask_file: str, gradients: Gradients) -> Corrected:
-    series = denoise(Volume.load(series_file), _mask(series_mask_file))
-    series, gradients, motion = correct_motion(series, gradients)
-    return Corrected(series.save("corrected.nii"), gradients, motion)
+def correct_series(series_file: str, gradients: Gradients) -> Corrected:
+    series, mask = correct_shading(Volume.load(series_file), gradients)
+    series, gradients, motion = correct_motion(denoise(series, mask), gradients)
+    return Corrected(series.save("corrected.nii"), mask.save("mask.nii"), gradients, motion)
 
 
 def align_to_t1w(
@@ -103,7 +104,7 @@ def align_to_t1w(
             f"it does not align with its T1w (the brains overlap by {overlap:.2f}); check that "
             "both are of one whole head"
         )
-    # The series' own mask goes by brightness, and loses the deep brain, far from the coil.
+    # The series' own mask goes by brightness, and loses what shading or distortion has dimmed.
     whole = mask.with_data(mask.data | (inside & (b0.data > 0)))
     return Aligned(whole.save("mask.nii"), b0.save("b0.nii"), matrix, overlap)
 

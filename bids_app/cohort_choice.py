@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .errors import DataError, NothingMatchedError, UsageError
+from .digests import fingerprint
+from .errors import DataError, NothingMatchedError, UsageError, listing
 from .inputs.dataset import find_scans, infer_kind, kinds_present
 from .inputs.labels import Classes, choose_classes, found, label_key, people_per_class
-from .inputs.participants import NoSuchColumnError, listing, read_column, report_unmatched
-from .inputs.scan import Kind, Scan, fingerprint
+from .inputs.participants import NoSuchColumnError, read_column, report_unmatched
+from .inputs.scan import Kind, Scan
 from .inputs.selection import Selection
 from .models.description import UNKNOWN, Description
 from .outputs.files import read_json

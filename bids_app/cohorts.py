@@ -13,10 +13,10 @@ from itertools import islice
 import numpy as np
 
 from .cohort_choice import Source, model_kind
+from .digests import fingerprint
 from .errors import DataError
 from .inputs.features import MOST_MISSING, measure_name
 from .inputs.labels import people_per_class
-from .inputs.scan import fingerprint
 from .inputs.tables import TableError
 from .models.cohort import Cohort, LabelledCohort
 from .models.description import InputSpec

@@ -20,7 +20,7 @@ from .request import Location
 class DwiSettings(Frozen):
     """Tractography."""
 
-    streamlines: int = Field(default=200_000, ge=100, le=10**8, description="Streamlines to count.")
+    streamlines: int = Field(default=300_000, ge=100, le=10**8, description="Streamlines to count.")
 
 
 class Sections(Frozen):

@@ -1,5 +1,7 @@
 """Reasons to refuse a request, each with its exit code."""
 
+from collections.abc import Sequence
+
 
 class CrossDxError(Exception):
     """A problem the user can fix. The message names the cause and the remedy."""
@@ -29,3 +31,8 @@ class MissingInputError(CrossDxError):
 
 class CannotWriteError(CrossDxError):
     exit_code = 73
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """Names as a message gives them."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

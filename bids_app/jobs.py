@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .inputs.scan import file_digest, fingerprint
+from .digests import file_digest, fingerprint
 from .models.storage import ModelFolder
 from .outputs.names import Stage
 from .outputs.results import Result
@@ -37,8 +37,8 @@ class Job:
 def run_job(job: Job) -> None:
     if job.placed.task:
         preprocess(job.placed.task)
-    if job.placed.problem:
-        _give_up(job, job.placed.problem)
+    if problem := job.placed.problem:
+        _give_up(job, problem)
     elif job.results:
         from .prediction import predict_scan
 

@@ -18,7 +18,7 @@ from .models.description import Description, InputSpec, Training
 from .models.settings import Settings
 from .models.storage import CARD, DESCRIPTION, WEIGHTS, ModelFolder, open_model
 from .models.weights import save_model
-from .outputs.folder import replacing_folder
+from .outputs.files import replacing_folder
 from .preprocessing.schedule import Placed
 from .session import Session
 from .version import software

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..cohort_choice import Source
 from ..cohorts import Loaded, load_cohort
-from ..inputs.scan import file_digest, fingerprint
+from ..digests import file_digest, fingerprint
 from ..models.cohort import LabelledCohort
 from ..models.methods.registry import METHODS
 from ..models.settings import GridSettings
@@ -18,6 +19,11 @@ from ..source_model import LoadedSource, describe_model, load_source
 from .entries import Entry
 from .protocol import Data
 from .runs import shareable
+
+
+def cohorts_folder(session: Session) -> Path:
+    """Each output folder has its own, since evaluations may share a work folder."""
+    return session.work / "evaluation" / "cohorts" / fingerprint(str(session.request.out))[:16]
 
 
 @dataclass
@@ -61,7 +67,7 @@ class Cohorts:
             target.kept,
             regional and session.atlas and file_digest(session.atlas),
         )
-        folder = session.work / "evaluation" / "cohorts" / key[:16]
+        folder = cohorts_folder(session) / key[:16]
         shared = shareable(source.cohort, folder / "source.npy")
         assert isinstance(shared, LabelledCohort)
         description = describe_model(

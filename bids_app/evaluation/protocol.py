@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.scan import fingerprint
+from ..digests import fingerprint
 from ..models.cohort import Cohort, LabelledCohort
 from ..models.description import Description
 from ..models.grid import Array

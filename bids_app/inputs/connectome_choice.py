@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from ..errors import NothingMatchedError, UsageError
-from .participants import listing
+from ..errors import NothingMatchedError, UsageError, listing
+from .matrix_files import mat_contents
 from .scan import Scan
 
 ATLAS_KEYS = ("atlas", "seg")
@@ -80,6 +80,4 @@ def _matrices(file: Scan) -> list[Scan]:
             for keys in (ATLAS_KEYS, MEASURE_KEYS)
         )
         return [replace(file, atlas=atlas, measure=measure)]
-    from .connectomes import mat_contents
-
     return [replace(file, atlas=a, measure=m) for a, m in mat_contents(file.path)] or [file]

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import re
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,27 +10,18 @@ from typing import Literal
 
 import numpy as np
 
-from ..models.description import MAX_NODES, InputSpec
+from ..errors import listing
+from ..models.description import InputSpec
 from ..models.grid import Array
 from .connectome_choice import same
-from .participants import listing
+from .matrix_files import are_numbered, read_delimited, read_mat
 from .scan import Scan
-from .tables import (
-    Rows,
-    TableError,
-    is_number,
-    parse_numbers,
-    plain,
-    read_rows,
-    squared,
-    without_titles,
-)
+from .tables import TableError, plain
 
 MOST_MISSING = 0.1
 MOST_EMPTY = 0.5
 FEWEST_NODES = 4
 SCALES = {"count": "counts", "correlation": "correlations", "plain": "unbounded weights"}
-MAT_ERRORS = (OSError, ValueError, TypeError, IndexError, NotImplementedError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,9 @@ class Connectome:
 
 def read_connectome(path: Path, atlas: str | None = None, measure: str | None = None) -> Connectome:
     """`atlas` and `measure` pick from a QSIRecon file that holds many."""
-    matrix, names = _from_mat(path, atlas, measure) if path.suffix == ".mat" else _from_text(path)
+    matrix, names = (
+        read_mat(path, atlas, measure) if path.suffix == ".mat" else read_delimited(path)
+    )
     if matrix.shape[0] != matrix.shape[1] or len(matrix) < FEWEST_NODES:
         raise TableError(
             path, f"it has {len(matrix)} rows of {matrix.shape[1]}, not a square matrix"
@@ -87,7 +77,7 @@ def conform(scan: Scan, connectome: Connectome, spec: InputSpec) -> tuple[Array,
         )
     notes = []
     named = [names for names in (connectome.names, spec.names) if names]
-    if len(named) == 2 and _numbered(named[0]) == _numbered(named[1]):
+    if len(named) == 2 and are_numbered(named[0]) == are_numbered(named[1]):
         matrix = _by_name(path, connectome, spec.names)
     elif len(matrix) != size:
         raise TableError(path, f"it has {len(matrix)} nodes, and the model's atlas has {size}")
@@ -114,96 +104,6 @@ def conform(scan: Scan, connectome: Connectome, spec: InputSpec) -> tuple[Array,
     return matrix, notes
 
 
-def mat_contents(path: Path) -> dict[tuple[str, str], tuple[int, ...]]:
-    """The shape of each (atlas, measure) in a QSIRecon file; nothing if it cannot be read."""
-    import scipy.io
-
-    try:
-        shapes = {name: shape for name, shape, _ in scipy.io.whosmat(path)}
-    except (*MAT_ERRORS, scipy.io.matlab.MatReadError):
-        return {}
-    atlases = {
-        m[1] for name in shapes if (m := re.fullmatch("atlas_(.+)_region_(ids|labels)", name))
-    }
-    contents = {}
-    for name, shape in shapes.items():
-        for atlas in sorted(atlases, key=len, reverse=True):
-            if match := re.fullmatch(f"atlas_{re.escape(atlas)}_(.+)_connectivity", name):
-                contents[atlas, match[1]] = shape
-                break
-    labels = (shape for name, shape in shapes.items() if name.endswith("_region_labels"))
-    return {} if any(math.prod(shape) > 1000 * MAX_NODES for shape in labels) else contents
-
-
-def _from_mat(path: Path, atlas: str | None, measure: str | None) -> tuple[Array, tuple[str, ...]]:
-    import scipy.io
-
-    shape = mat_contents(path).get((atlas or "", measure or ""))
-    if shape is None or len(shape) != 2:
-        raise TableError(path, "it is damaged, not fetched, or not a QSIRecon connectivity file")
-    _check_size(path, max(shape))
-    keys = [f"atlas_{atlas}_{measure}_connectivity", f"atlas_{atlas}_region_labels"]
-    try:
-        content = scipy.io.loadmat(path, variable_names=keys)
-        matrix = np.array(content[keys[0]], np.float64)
-        labels = np.ravel(content.get(keys[1], []))
-        names = tuple("".join(map(str, np.ravel(label))).strip() for label in labels)
-    except MAT_ERRORS as error:
-        raise TableError(path, f"it is damaged ({error}); copy it again") from error
-    if len(names) not in (0, len(matrix)):
-        raise TableError(path, f"it has {len(names)} labels for {len(matrix)} nodes")
-    return np.where(np.isfinite(matrix), matrix, np.nan), names
-
-
-def _from_text(path: Path) -> tuple[Array, tuple[str, ...]]:
-    rows = read_rows(path)
-    _check_size(path, max(len(rows), *map(len, rows)) - 5)
-    if not all(map(is_number, rows[0])):
-        rows = without_titles(rows)
-    header, index, body = _margins(squared(rows))
-    if not body or not body[0]:
-        raise TableError(path, "it holds no matrix")
-    _check_size(path, len(body))
-    matrix = parse_numbers(path, body)
-    if header and index and list(map(plain, header)) != list(map(plain, index)):
-        places = {plain(name): place for place, name in enumerate(index)}
-        if sorted(places) != sorted(map(plain, header)) or len(index) != len(header):
-            if _numbered(index):
-                return matrix, tuple(header)
-            raise TableError(path, "its rows and its columns do not name the same nodes")
-        matrix = matrix[[places[plain(name)] for name in header]]
-    return matrix, tuple(header or index)
-
-
-def _margins(rows: Rows) -> tuple[list[str], list[str], Rows]:
-    """The names along the top and down the side, where there are any, and the cells within."""
-    side = [row[0] for row in rows]
-    if not rows[0][-1] and rows[0][:-1] == side[1:]:
-        # R leaves the corner out, so that its header is one cell short.
-        rows, side = [["", *rows[0][:-1]], *rows[1:]], ["", *side[1:]]
-    top = rows[0]
-
-    def worded(cells: Sequence[str]) -> bool:
-        return 2 * sum(map(is_number, cells)) < len(cells)
-
-    def counts_up(cells: Sequence[str]) -> bool:
-        return _numbered(cells) and list(cells) == sorted(cells, key=int)
-
-    # Numbered nodes: a corner that is no number, and the same distinct numbers on both margins.
-    numbered = top[1:] == side[1:] and len(set(top)) == len(top) and not top[0][:1].isdigit()
-    numbered = numbered and counts_up(top[1:])
-    has_header = worded(top) or numbered or (len(rows) == len(top) + 1 and counts_up(top))
-    body = rows[has_header:]
-    has_index = worded(side[1:]) or (len(top) == len(body) + 1 and counts_up(side[has_header:]))
-    header = top[:-1] if has_index and not top[-1] else top[has_index:]
-    index = side[has_header:] if has_index else []
-    return header if has_header else [], index, [row[has_index:] for row in body]
-
-
-def _numbered(names: Sequence[str]) -> bool:
-    return all(map(str.isdecimal, names)) and len(set(names)) == len(names)
-
-
 def _by_name(path: Path, connectome: Connectome, wanted: Sequence[str]) -> Array:
     places = {plain(name): place for place, name in enumerate(connectome.names)}
     known = set(map(plain, wanted))
@@ -214,8 +114,3 @@ def _by_name(path: Path, connectome: Connectome, wanted: Sequence[str]) -> Array
     matrix = padded[np.ix_(order, order)]
     np.fill_diagonal(matrix, 0)
     return matrix
-
-
-def _check_size(path: Path, nodes: int) -> None:
-    if nodes > MAX_NODES:
-        raise TableError(path, f"it has more nodes than the limit of {MAX_NODES:,}")

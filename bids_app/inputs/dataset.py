@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import NothingMatchedError, UsageError
+from ..errors import NothingMatchedError, UsageError, listing
 from .connectome_choice import choose_connectomes
 from .features import find_feature_rows
-from .participants import listing
 from .scan import Kind, Scan, parse_name
 from .selection import Selection, entity_names
 

@@ -11,21 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import listing
 from ..models.description import MAX_FEATURES, InputSpec
 from ..models.grid import Array
-from .participants import bare, listing
+from .numbers import is_number, parse_numbers
+from .participants import bare
 from .scan import Scan
-from .tables import (
-    TableError,
-    is_missing,
-    is_number,
-    parse_numbers,
-    plain,
-    read_rows,
-    read_text,
-    squared,
-    without_titles,
-)
+from .tables import TableError, is_missing, plain, read_rows, read_text, squared, without_titles
 
 log = logging.getLogger(__name__)
 TABLE = re.compile(

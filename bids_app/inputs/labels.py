@@ -7,9 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import DataError, UsageError
+from ..errors import DataError, UsageError, listing
 from ..models.description import MAX_CLASSES
-from .participants import listing
 from .scan import Scan
 from .tables import plain
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import DataError, MissingInputError
+from ..errors import DataError, MissingInputError, listing
 from .scan import Scan
 from .tables import TableError, is_missing, plain, read_rows
 
@@ -22,10 +22,6 @@ class NoSuchColumnError(DataError):
 
 def bare(label: str, prefix: str = "sub") -> str:
     return re.sub(rf"(?i)^{prefix}-", "", label.strip())
-
-
-def listing(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def read_column(root: Path, column: str, scans: Sequence[Scan]) -> list[str | None]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+
+from ..digests import file_digest, fingerprint
 
 Kind = Literal["t1w", "connectome", "features", "dwi"]
 
@@ -16,16 +17,6 @@ def parse_name(name: str) -> tuple[dict[str, str], str]:
     *parts, suffix = name.split(".")[0].split("_")
     pairs = (part.partition("-") for part in parts)
     return {key: value for key, _, value in pairs}, suffix
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def fingerprint(*parts: object) -> str:
-    """A digest of plain values."""
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InvalidDatasetError
+from ..errors import InvalidDatasetError, listing
 from ..outputs.files import read_json
 from ..outputs.names import sidecar
-from .participants import listing
 from .scan import Scan
 
 log = logging.getLogger(__name__)

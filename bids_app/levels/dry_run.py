@@ -14,18 +14,18 @@ from ..workflows.errors import ScanError
 from ..workflows.reader import read_header
 
 # Rounded from docs/performance.md: CPU seconds and megabytes a scan, and CPU seconds a step.
-SCAN_SECONDS = {"t1w": 7.0, "dwi": 60.0, "connectome": 0.05, "features": 0.02}
+SCAN_SECONDS = {"t1w": 7.0, "dwi": 110.0, "connectome": 0.05, "features": 0.02}
 SYN_SECONDS = 70.0
 SCAN_MB = {"t1w": 10.0, "dwi": 1.0, "connectome": 0.3, "features": 0.05}
-STEP_SECONDS = {"compact": 0.2, "paper": 8.0}
+STEP_SECONDS = {"compact": 0.2, "paper": 4.5}
 
 
 def dry_run(
     session: Session,
     placed: Sequence[Placed],
-    sources: Sequence[Placed] = (),
-    training: Settings | None = None,
-    runs: int = 1,
+    sources: Sequence[Placed],
+    training: Settings | None,
+    runs: int,
 ) -> Outcome:
     """Prints to standard output, a line a scan, so that it can be searched."""
     problems = {}

@@ -12,24 +12,24 @@ import numpy as np
 
 from ..api import Outcome
 from ..cohort_choice import Source, choose_source, choose_target, has_source, model_kind
-from ..errors import DataError, UsageError
+from ..errors import DataError, UsageError, listing
 from ..evaluation.entries import Entry, choose_entries
 from ..inputs.labels import found, label_key, parse_classes
-from ..inputs.participants import listing, read_column
+from ..inputs.participants import read_column
 from ..inputs.scan import Scan
 from ..jobs import failures, process
 from ..model_choice import choose_init
 from ..models.description import UNKNOWN
 from ..models.grid import Array
 from ..models.storage import ModelFolder
-from ..outputs.folder import choose_recipe, describe_folder
+from ..outputs.folder import choose_recipe
 from ..outputs.names import FolderFiles
 from ..outputs.provenance import record_run
-from ..preprocessing.schedule import Placed, check_validity, place
+from ..preprocessing.schedule import Placed, place
 from ..reports.evaluation import write_evaluation_page
 from ..request import Request
 from ..session import Session
-from .dry_run import dry_run
+from .start import start
 from .summary import finish, from_source
 
 log = logging.getLogger(__name__)
@@ -55,20 +55,15 @@ def run(session: Session) -> Outcome:
     recipe = choose_recipe(request, None)
     targets = place(session, scans, recipe)
     sources = place(session, source.scans, recipe, source=True) if with_source else []
-    for cohort in (targets, sources):
-        check_validity(session, cohort)
-    if request.dry_run:
-        log.info("%d entries, each %d x %d times.", len(entries), _repeats(request), request.folds)
-        return dry_run(
-            session, targets, sources, entries[0].settings, len(entries) * _repeats(request)
-        )
+    log.info("%d entries, each %d x %d times.", len(entries), _repeats(request), request.folds)
+    runs = len(entries) * _repeats(request)
+    if preview := start(session, recipe, targets, sources, entries[0].settings, runs):
+        return preview
 
-    describe_folder(request.out, recipe)
     process(session, targets, {}, "Preprocessing")
     process(session, sources, {}, "Preprocessing the source")
     rows, failed = _compare(session, entries, source, sources, targets, labels, init)
     report = write_evaluation_page(request.out)
-    shutil.rmtree(session.work / "evaluation" / "cohorts", ignore_errors=True)
     return replace(finish(request.out, targets, failed, report=report), predictions=rows)
 
 
@@ -128,7 +123,7 @@ def _compare(
     init: ModelFolder | None,
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     from ..evaluation.baselines import read_demographics, run_baselines
-    from ..evaluation.data import Cohorts
+    from ..evaluation.data import Cohorts, cohorts_folder
     from ..evaluation.protocol import make_folds, run_entries
     from ..evaluation.tables import Evaluation, write_evaluation
     from ..models.statistics import DRAWS
@@ -143,6 +138,7 @@ def _compare(
         target.cohort.people, labels, count, request.folds, repeats, request.random_seed
     )
     outputs = run_entries(session, entries, folds, cohorts.data, init)
+    shutil.rmtree(cohorts_folder(session))
 
     columns = [source.column, request.target_label_column or ""]
     theirs, ours = (

@@ -14,8 +14,8 @@ from ..cohort_choice import (
     has_source,
     model_kind,
 )
+from ..digests import fingerprint
 from ..errors import DataError, UsageError
-from ..inputs.scan import fingerprint
 from ..jobs import failures, process
 from ..model_choice import (
     DEFAULT_MODEL,
@@ -28,17 +28,17 @@ from ..models.card import RESEARCH_ONLY
 from ..models.settings import Settings
 from ..models.storage import ModelFolder, open_model
 from ..outputs.files import read_json, write_json, write_table
-from ..outputs.folder import choose_recipe, describe_folder, finished_model
+from ..outputs.folder import choose_recipe, finished_model
 from ..outputs.names import FolderFiles, sidecar
 from ..outputs.provenance import model_last_used, record_run
 from ..outputs.results import prediction_columns, table_sidecar
 from ..outputs.training_log import write_training_log
-from ..preprocessing.schedule import Placed, check_validity, place
+from ..preprocessing.schedule import Placed, place
 from ..reports.group import save_group_results, write_group_page
 from ..reports.subject import write_subject_pages
 from ..request import Request
 from ..session import Session
-from .dry_run import dry_run
+from .start import start
 from .summary import finish, from_source
 
 log = logging.getLogger(__name__)
@@ -89,12 +89,9 @@ def run(session: Session) -> Outcome:
     if not (files.source_model.exists() and files.log("group.json").exists()):
         adapted = None
     sources = place(session, source.scans, recipe, source=True) if source and not adapted else []
-    for cohort in (targets, sources):
-        check_validity(session, cohort)
-    if request.dry_run:
-        return dry_run(session, targets, sources, training=None if adapted else settings)
+    if preview := start(session, recipe, targets, sources, None if adapted else settings):
+        return preview
 
-    describe_folder(request.out, recipe)
     process(session, targets, {}, "Preprocessing")
     if adapted is None:
         if any(each.task for each in sources):

@@ -11,13 +11,13 @@ from ..jobs import failures, process
 from ..model_choice import DEFAULT_MODEL, open_classifier
 from ..models.card import RESEARCH_ONLY
 from ..models.storage import ModelFolder
-from ..outputs.folder import choose_recipe, describe_folder
+from ..outputs.folder import choose_recipe
 from ..outputs.names import FolderFiles, Stage
 from ..outputs.provenance import record_run
-from ..preprocessing.schedule import check_validity, place
+from ..preprocessing.schedule import place
 from ..reports.subject import write_subject_pages
 from ..session import Session
-from .dry_run import dry_run
+from .start import start
 from .summary import finish
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,9 @@ def run(session: Session) -> Outcome:
     scans = choose_target(request, model.description if model else None)
     recipe = choose_recipe(request, model)
     placed = place(session, scans, recipe)
-    check_validity(session, placed)
-    if request.dry_run:
-        return dry_run(session, placed)
+    if preview := start(session, recipe, placed):
+        return preview
 
-    describe_folder(request.out, recipe)
     models: dict[Stage, ModelFolder] = {}
     if model and not request.preprocess_only:
         models["unadapted"] = model

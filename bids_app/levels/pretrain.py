@@ -6,19 +6,19 @@ import logging
 
 from ..api import Outcome
 from ..cohort_choice import choose_target, model_kind
+from ..digests import fingerprint
 from ..errors import UsageError
-from ..inputs.scan import fingerprint
 from ..jobs import failures, process
 from ..model_choice import choose_method, choose_settings
 from ..models.description import PRETRAINED
 from ..outputs.files import write_json
-from ..outputs.folder import choose_recipe, describe_folder, finished_model
+from ..outputs.folder import choose_recipe, finished_model
 from ..outputs.names import FolderFiles
 from ..outputs.provenance import record_run
 from ..outputs.training_log import write_training_log
-from ..preprocessing.schedule import check_validity, place
+from ..preprocessing.schedule import place
 from ..session import Session
-from .dry_run import dry_run
+from .start import start
 from .summary import finish
 
 log = logging.getLogger(__name__)
@@ -42,11 +42,9 @@ def run(session: Session) -> Outcome:
         request.random_seed,
     )
     model = finished_model(request, key)
-    check_validity(session, placed)
-    if request.dry_run:
-        return dry_run(session, placed, training=None if model else settings)
+    if preview := start(session, recipe, placed, training=None if model else settings):
+        return preview
 
-    describe_folder(request.out, recipe)
     process(session, placed, {}, "Preprocessing")
     failed = failures(placed)
     if model is None:

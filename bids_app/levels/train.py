@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from ..api import Outcome
 from ..cohort_choice import choose_source, model_kind
+from ..digests import fingerprint
 from ..errors import UsageError
-from ..inputs.scan import fingerprint
 from ..jobs import failures, process
 from ..model_choice import choose_init, choose_method, choose_settings
 from ..outputs.files import read_json, write_json
-from ..outputs.folder import choose_recipe, describe_folder, finished_model
+from ..outputs.folder import choose_recipe, finished_model
 from ..outputs.names import FolderFiles
 from ..outputs.provenance import record_run
 from ..outputs.training_log import write_training_log
-from ..preprocessing.schedule import check_validity, place
+from ..preprocessing.schedule import place
 from ..reports.subject import write_subject_pages
 from ..session import Session
-from .dry_run import dry_run
+from .start import start
 from .summary import finish
 
 
@@ -41,11 +41,9 @@ def run(session: Session) -> Outcome:
         session.config.sections.card,
     )
     model = finished_model(request, key)
-    check_validity(session, placed)
-    if request.dry_run:
-        return dry_run(session, placed, training=None if model else settings)
+    if preview := start(session, recipe, placed, training=None if model else settings):
+        return preview
 
-    describe_folder(request.out, recipe)
     process(session, placed, {}, "Preprocessing")
     if model is None:
         from ..compute import training

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -94,18 +90,3 @@ def finished_model(request: Request, fingerprint: str) -> ModelFolder | None:
             "replace it, or use a new output folder."
         )
     return None
-
-
-@contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """A hidden folder that takes the place of `path` once it is whole."""
-    partial, old = (path.with_name(f".partial-{uuid.uuid4().hex[:12]}") for _ in range(2))
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        if path.exists():
-            path.rename(old)
-        partial.rename(path)
-    finally:
-        for folder in (partial, old):
-            shutil.rmtree(folder, ignore_errors=True)

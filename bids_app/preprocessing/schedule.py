@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from ..digests import file_digest, fingerprint
 from ..errors import UsageError
-from ..inputs.scan import Scan, file_digest, fingerprint
+from ..inputs.scan import Scan
 from ..inputs.validation import validate
 from ..outputs.names import ScanFiles
 from ..session import Session

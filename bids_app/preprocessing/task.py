@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..inputs.scan import Scan, fingerprint
+from ..digests import fingerprint
+from ..inputs.scan import Scan
 from ..outputs.files import copy_file
 from ..outputs.names import ScanFiles
 from ..workflows.errors import ScanError

@@ -95,7 +95,9 @@ def _overall(
             [entry, *(_cell(metrics[entry, metric, None]) for metric in shown), span, *tests]
         )
     columns = ["Method", *shown.values(), f"{shown[tested]}, 95%", "p, Holm", "p, t-test"]
-    return Table(f"evaluation_table-{name}", heading, columns, rows)
+    # One fold leaves the t-test nothing to pair.
+    width = len(columns) - (not any(row[-1] for row in rows))
+    return Table(f"evaluation_table-{name}", heading, columns[:width], [r[:width] for r in rows])
 
 
 def _is_number(value: float | None) -> bool:

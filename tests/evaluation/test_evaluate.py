@@ -64,6 +64,14 @@ def test_the_figures_follow_from_the_stored_predictions(source_site, tmp_path):
     assert resumed.equals(predictions) and times == [path.stat().st_mtime_ns for path in kept]
 
 
+def test_an_evaluation_leaves_the_cohorts_of_another_that_shares_its_work_folder(
+    source_site, target_site, tmp_path
+):
+    theirs = put(tmp_path, "work/evaluation/cohorts/another/source.npy")
+    evaluate(target_site, tmp_path / "out", source_site, folds=1, work_dir=tmp_path / "work")
+    assert list(theirs.parents[1].rglob("*.npy")) == [theirs]
+
+
 def test_shuffling_the_targets_labels_changes_no_prediction(source_site, target_site, tmp_path):
     target = shutil.copytree(target_site, tmp_path / "target")
     before, metrics = evaluate(target, tmp_path / "before", source_site, folds=1)

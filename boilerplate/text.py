@@ -86,11 +86,14 @@ METHODS = {
 }
 UNCITED = ("source-only", "linear")
 WITHOUT_STEPS = ("linear", "combat")
+MATRIX_LOG = "Correlation matrices were replaced by a regularised logarithm"
 EDGES = {
+    ("count", "relative"): "Each count was divided by the product of its two nodes' strengths",
     ("count", "published"): "Counts were transformed as log2(count + 1)",
     ("count", "stabilised"): "Counts were replaced by their square roots",
     ("correlation", "published"): "Correlations were transformed to Fisher's z",
-    ("correlation", "stabilised"): "Correlation matrices were replaced by a regularised logarithm",
+    ("correlation", "stabilised"): MATRIX_LOG,
+    ("correlation", "relative"): MATRIX_LOG,
 }
 
 
@@ -138,7 +141,8 @@ def _model(model: ModelRecord, versions: Mapping[str, str]) -> list[Paragraph]:
             ]
         )
     elif model.kind == "connectome":
-        transform = EDGES.get((model.scale, settings["grid"]["edges"]), "Edges were left as given")
+        kind = (model.scale, settings["grid"]["edges"])
+        transform = "Edges were left as given" if model.scale == "plain" else EDGES[kind]
         sentences.append([f"{transform}, and each matrix was z-scored"])
     people = f"{training['people']} people of {training['dataset']}"
     if model.method not in METHODS:

@@ -6,7 +6,6 @@ import copy
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .batch import Domains
@@ -15,15 +14,13 @@ from .description import Adaptation
 from .fitting import new_model
 from .methods.base import GradientMethod
 from .model import Model
-from .shares import leads, share_posterior
+from .shares import leads
+from .site_estimate import SiteEstimate, estimate_site
 from .training import Trainer
 
 FEWEST_PEOPLE = 20
-# Past this share for one class, what a site has in common may well be the disease.
-LARGEST_SHARE = 0.85
-LARGEST_RISK = 0.2
-# How far a scanner moves the decision, in within-class SDs, for each SD that it moves an input.
-DRIFT_PER_SHIFT = 1.0
+# Knowing nothing of a cohort of two classes, that risk is 0.3.
+LARGEST_RISK = 0.4
 MOST_SHARE_CHANGE = 0.3
 LEAST_KNOWN_SHARE = 0.6
 
@@ -41,11 +38,11 @@ def adapt_model(
     if isinstance(target, LabelledCohort):
         raise TypeError("A target cohort may not have labels.")
     known = likely_known(model, target) if open_set else target
-    shares, risk = estimate_shares(model, known)
-    reason = _reason_to_decline(model, target, source, shares, risk)
+    site = estimate_site(model, known)
+    reason = _reason_to_decline(model, target, source, site)
     adapted = copy.deepcopy(model)
     if reason is None:
-        reason = _adapt(adapted, known, source, shares, trainer, init)
+        reason = _adapt(adapted, known, source, site, trainer, init)
         adapted = copy.deepcopy(model) if reason else adapted
     discriminator = adapted.discriminator
     if discriminator and discriminator.source.count and target.head_count >= SMALLEST_GROUP:
@@ -58,7 +55,7 @@ def adapt_model(
             with_source=source is not None,
             applied=reason is None,
             reason=reason,
-            estimated_shares=tuple(round(share, 3) for share in shares.tolist())
+            estimated_shares=tuple(round(share, 3) for share in site.shares.tolist())
             * (target.head_count >= SMALLEST_GROUP),
         )
     )
@@ -71,38 +68,16 @@ def likely_known(model: Model, target: Cohort) -> Cohort:
     if not model.description.settings.extras.align_site or target.head_count <= FEWEST_PEOPLE:
         return target
     trial, known = copy.deepcopy(model), target
-    people = torch.tensor(model.description.training.class_people).float()
     for last in (False, False, False, True):
-        trial.alignment.fit_site(known, people / people.sum())
+        trial.alignment.fit_site(known, model.source_shares)
         found = trial.predict(target)
         count = max(least, int((~found.unknown).sum()) * last)
         known = target.subset(np.sort(np.argsort(found.novelty)[:count]))
     return known if known.head_count >= SMALLEST_GROUP else target
 
 
-def estimate_shares(model: Model, target: Cohort) -> tuple[Tensor, float]:
-    """The classes' shares at the site, and the probability that one class dominates it.
-
-    Where there is nothing to go on, they are the source's shares.
-    """
-    people = torch.tensor(model.description.training.class_people).float()
-    source_shares = people / people.sum()
-    if not model.held_out_leads.fitted or target.head_count < SMALLEST_GROUP:
-        return source_shares, 0.0
-    centring = copy.deepcopy(model.alignment)
-    centring.fit_site(target, source_shares)
-    unadapted, centred = (
-        leads(model.method.collect(lambda x, move=move: model.logits(move(x)), target))  # type: ignore[misc]
-        for move in (model.alignment, centring)
-    )
-    drift = DRIFT_PER_SHIFT * model.alignment.distance(target)
-    candidates, probabilities = share_posterior(unadapted, centred, model.held_out_leads, drift)
-    dominated = (candidates > (source_shares + 0.05).clamp(min=LARGEST_SHARE)).any(dim=1)
-    return probabilities @ candidates, float(probabilities[dominated].sum())
-
-
 def _reason_to_decline(
-    model: Model, target: Cohort, source: LabelledCohort | None, shares: Tensor, risk: float
+    model: Model, target: Cohort, source: LabelledCohort | None, site: SiteEstimate
 ) -> str | None:
     description = model.description
     guarded = description.settings.extras.safeguards
@@ -116,10 +91,11 @@ def _reason_to_decline(
             f"The model keeps no statistics of its source, which had a class of fewer than "
             f"{SMALLEST_GROUP} people. Adapting it needs --source-dir."
         )
-    if guarded and risk > LARGEST_RISK:
+    if guarded and site.risk > LARGEST_RISK:
         return (
-            f"The cohort may be nearly all {description.classes[shares.argmax()]} (a {risk:.0%} "
-            "chance), so what its scans have in common may be that class and not the scanner."
+            f"The cohort may be nearly all {description.classes[site.shares.argmax()]} (a "
+            f"{site.risk:.0%} chance), so what its scans have in common may be that class and not "
+            "the scanner."
         )
     return None
 
@@ -128,12 +104,12 @@ def _adapt(
     model: Model,
     target: Cohort,
     source: LabelledCohort | None,
-    shares: Tensor,
+    site: SiteEstimate,
     trainer: Trainer,
     init: Path | None,
 ) -> str | None:
     """Changes `model`. Returns the reason to discard the result, if there is one."""
-    settings = model.description.settings
+    settings, shares = model.description.settings, site.shares
     if settings.extras.align_site and target.head_count >= SMALLEST_GROUP:
         model.alignment.fit_site(target, shares)
     aligned = target.through(model.alignment)
@@ -157,12 +133,10 @@ def _adapt(
         # Training on its own guesses makes a network surer without making it more right.
         was, now = (leads(logits[:, 0]).std() for logits in (before, after))
         model.member_scales[0] *= (was / now).nan_to_num(1, 1).clamp(0.1, 10)
-    if settings.extras.align_site and model.held_out_leads.fitted:
+    if settings.extras.align_site and site.centre is not None:
         # Alignment aimed at the training scans' class means, which a model separates better than
-        # it does new scans. The held-out scans say where a cohort with these shares should lie.
-        means = model.held_out_leads.means
-        expected = shares.to(means) @ (means - means.mean(dim=0))
-        model.offset[1:] += expected - leads(model.combine(after)).mean(dim=0)
+        # it does new scans.
+        model.offset[1:] += site.centre - leads(model.combine(after)).mean(dim=0)
     return None
 
 

@@ -28,6 +28,13 @@ class Domains:
     advice: Tensor | None = None
     cnn_only: bool = False
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one scan."""
+        cohort = self.source or self.target
+        assert cohort is not None
+        return cohort.store.shape[1:]
+
     @cached_property
     def class_weights(self) -> Tensor:
         """Inverse frequencies of the labels that batches will have, of mean one over scans."""

@@ -26,11 +26,12 @@ def inverse_temperature(logits: Tensor, labels: Tensor, weights: Tensor) -> floa
     return float(minimize_scalar(loss, bounds=(0.05, 20), method="bounded").x) / spread
 
 
-def member_scales(members: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+def member_scales(members: Tensor, labels: Tensor, weights: Tensor, linear_say: float) -> Tensor:
     """Factors for (scans, members, classes) logits whose weighted sum is calibrated.
 
-    Members get an equal say. A few dozen scans cannot rank them, but can set one temperature.
+    The members' say is fixed. A few dozen scans cannot rank them, but can set one temperature.
     """
     centred = members - members.mean(dim=2, keepdim=True)
-    equal = 1 / centred.transpose(0, 1).flatten(1).std(dim=1).clamp(min=1e-12)
-    return equal * inverse_temperature((members * equal[:, None]).sum(dim=1), labels, weights)
+    say = 1 / centred.transpose(0, 1).flatten(1).std(dim=1).clamp(min=1e-12)
+    say[1:] *= linear_say
+    return say * inverse_temperature((members * say[:, None]).sum(dim=1), labels, weights)

@@ -44,7 +44,9 @@ class Cohort:
 
     def chunks(self, device: torch.device | str = "cpu") -> Iterator[Tensor]:
         """Every scan in order, a few megabytes at a time."""
-        size = int(np.clip(2**21 // self.store[0].size, 1, 64))
+        # A transformer's activations are a thousand times the size of a matrix.
+        most = 1024 if self.store.ndim == 2 else 16
+        size = int(np.clip(2**21 // self.store[0].size, 1, most))
         for start in range(0, len(self), size):
             yield self.inputs(slice(start, start + size), device)
 

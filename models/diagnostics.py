@@ -31,8 +31,7 @@ def site_features(
         return None
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        people = torch.tensor(model.description.training.class_people).float()
-        drawn = stored.sample(torch.multinomial(people, len(ours), replacement=True))
+        drawn = stored.sample(torch.multinomial(model.source_shares, len(ours), replacement=True))
     return drawn.cpu().numpy(), ours
 
 

@@ -73,10 +73,11 @@ def calibrate(model: Model, training: LabelledCohort, held_out: LabelledCohort |
     """Set the temperature, and what a typical source scan of each class looks like to the model."""
     reference = held_out or training
     labels = torch.from_numpy(reference.labels)
-    if model.description.settings.extras.calibrate and (held_out or model.linear):
+    extras = model.description.settings.extras
+    if extras.calibrate and (held_out or model.linear):
         members = model.method.collect(lambda x: model.members(x).logits, reference).cpu()
         weights = torch.from_numpy(reference.balanced_weights())
-        model.member_scales.copy_(member_scales(members, labels, weights))
+        model.member_scales.copy_(member_scales(members, labels, weights, extras.linear_say))
     if reference.smallest_class() < SMALLEST_GROUP <= training.smallest_class():
         logits = model.scored(training.chunks(model.device))[0]
         model.held_out_leads.fit(leads(logits), torch.from_numpy(training.labels))

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .cohort import LabelledCohort
+from .grid import Array
 from .moments import Standardiser
 
 BLOCK_VALUES = 2**23
 MIRROR_WEIGHT = 0.6
+# Up to this many values for each scan of the source, solving on them directly is quicker.
+WIDEST_PER_SCAN = 4
+FOLDS = 5
+# Values of C to try, each times the mean squared length of a scan.
+FREEDOMS = (0.3, 1, 3, 10, 30, 100)
 
 
 class LinearClassifier(nn.Module):
@@ -28,22 +36,41 @@ class LinearClassifier(nn.Module):
         return inputs.flatten(1) @ self.weight.T + self.bias
 
     def fit(
-        self, source: LabelledCohort, standardiser: Standardiser, c: float, member: bool = False
+        self,
+        source: LabelledCohort,
+        standardiser: Standardiser,
+        c: float | None,
+        member: bool = False,
     ) -> None:
-        """The weights lie in the span of the scans, so the problem is solved there, exactly.
-
-        As a `member` beside a network, it takes of a volume only the first image, which the CNN
-        does not see, so that the two err differently. It also leans towards weighing both
+        """As a `member` beside a network, it takes of a volume only the first image, which the
+        CNN does not see, so that the two err differently. It also leans towards weighing both
         hemispheres alike, which halves the noise of all that is symmetric.
         """
-        from sklearn.linear_model import LogisticRegression
-
-        table = source.store.reshape(len(source.store), -1)
-        mean, scale = standardiser.mean.cpu().flatten(), standardiser.scale.cpu().flatten()
-        places = np.arange(table.shape[1]).reshape(source.store.shape[1:])
+        if self.weight.shape[1] <= WIDEST_PER_SCAN * len(source) and source.store.ndim < 5:
+            scans = source.inputs(slice(None), self.weight.device)
+            weight, bias = _solve(standardiser(scans).flatten(1).cpu(), source, c)
+            self.weight.copy_(weight)
+            self.bias.copy_(bias)
+            return
+        places = np.arange(self.weight.shape[1]).reshape(source.store.shape[1:])
         views = [(1.0, places.ravel())]
         if member and places.ndim == 4:
             views = [(1.0, places[0].ravel()), (MIRROR_WEIGHT, places[0, ::-1].ravel())]
+        self._fit_wide(source, standardiser, c, views)
+
+    def _fit_wide(
+        self,
+        source: LabelledCohort,
+        standardiser: Standardiser,
+        c: float | None,
+        views: list[tuple[float, Array]],
+    ) -> None:
+        """The weights lie in the span of the scans, so the problem is solved there, exactly.
+
+        A scan is the weighted sum of its `views`, each a list of places.
+        """
+        table = source.store.reshape(len(source.store), -1)
+        mean, scale = standardiser.mean.cpu().flatten(), standardiser.scale.cpu().flatten()
         width = max(1, BLOCK_VALUES // len(source))
         blocks = [slice(start, start + width) for start in range(0, len(views[0][1]), width)]
 
@@ -60,15 +87,45 @@ class LinearClassifier(nn.Module):
         variances, axes = torch.linalg.eigh(gram)
         kept = variances > 1e-6 * variances[-1]
         lengths, axes = variances[kept].sqrt(), axes[:, kept]
-        fitted = LogisticRegression(C=c, max_iter=2000, tol=1e-6).fit(
-            (axes * lengths).numpy(), source.labels, source.balanced_weights()
-        )
-        rows = torch.from_numpy(np.column_stack([fitted.coef_, fitted.intercept_]))
-        if len(rows) == 1:
-            rows = torch.cat([-rows, rows]) / 2
-        per_scan = ((rows[:, :-1] / lengths) @ axes.T).float()
+        along_axes, bias = _solve(axes * lengths, source, c)
+        per_scan = ((along_axes / lengths) @ axes.T).float()
         solution = torch.cat([per_scan @ columns(block) for block in blocks], dim=1).to(self.weight)
         self.weight.zero_()
         for weight, index in views:
             self.weight[:, index] += weight * solution
-        self.bias.copy_(rows[:, -1])
+        self.bias.copy_(bias)
+
+
+def _solve(scores: Tensor, source: LabelledCohort, c: float | None) -> tuple[Tensor, Tensor]:
+    """A weight and a bias for each class."""
+    fitted = _regression(scores.numpy(), source, c or _cross_validated_c(scores.numpy(), source))
+    rows = torch.from_numpy(np.column_stack([fitted.coef_, fitted.intercept_]))
+    if len(rows) == 1:
+        rows = torch.cat([-rows, rows]) / 2
+    return rows[:, :-1], rows[:, -1]
+
+
+def _regression(scores: Array, source: LabelledCohort, c: float) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    tolerance = 1e-6 if scores.dtype == np.float64 else 1e-4
+    regression = LogisticRegression(C=c, max_iter=2000, tol=tolerance)
+    return regression.fit(scores, source.labels, source.balanced_weights())
+
+
+def _cross_validated_c(scores: Array, source: LabelledCohort) -> float:
+    """The C with the least class-balanced cross-entropy on people left out in turn."""
+    from .statistics import person_folds
+
+    candidates = np.array(FREEDOMS) / np.square(scores).sum(axis=1).mean()
+    if source.smallest_class() < 2 * FOLDS:
+        return float(candidates[len(candidates) // 2])
+    folds, weights = person_folds(source.people, source.labels, FOLDS, 0), source.balanced_weights()
+    losses = np.zeros(len(candidates))
+    for fold in range(FOLDS):
+        rest, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        for number, c in enumerate(candidates):
+            guesses = _regression(scores[rest], source.subset(rest), c).predict_proba(scores[held])
+            right = guesses[np.arange(len(held)), source.labels[held]]
+            losses[number] -= weights[held] @ np.log(right + 1e-12)
+    return float(candidates[losses.argmin()])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .moments import Moments
+from .moments import Moments, beyond
 from .networks.heads import transferability
 from .networks.vit import PatchEmbedding
 
@@ -63,16 +63,12 @@ class PatchDiscriminator(nn.Module):
         sd, other_sd = (domain.sd.hypot(floor) for domain in (self.first, self.second))
         n, m = self.first.count.clamp(min=1), self.second.count.clamp(min=1)
         mean_error = (sd**2 / n + other_sd**2 / m).sqrt()
-        shift = _beyond_noise(self.second.mean - self.first.mean, mean_error)
-        log_ratio = _beyond_noise((other_sd / sd).log(), (1 / n + 1 / m).sqrt())
+        shift = beyond(self.second.mean - self.first.mean, STANDARD_ERRORS * mean_error)
+        log_ratio = beyond((other_sd / sd).log(), STANDARD_ERRORS * (1 / n + 1 / m).sqrt())
         centred = patches @ self.projection - self.first.mean
         other = (centred - shift) / (sd * log_ratio.exp())
         logits = (other**2 - (centred / sd) ** 2) / 2 + log_ratio
         return transferability(logits.sum(dim=-1)).clamp(0, 1)
-
-
-def _beyond_noise(difference: Tensor, standard_error: Tensor) -> Tensor:
-    return difference.sign() * (difference.abs() - STANDARD_ERRORS * standard_error).clamp(min=0)
 
 
 def saliency(logits_of: Callable[[Tensor], Tensor], inputs: Tensor, baseline: Tensor) -> Tensor:

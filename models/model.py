@@ -60,6 +60,11 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return self.member_scales.device
 
+    @property
+    def source_shares(self) -> Tensor:
+        people = torch.tensor(self.description.training.class_people).float()
+        return people / people.sum()
+
     def describe(self, **changes: Any) -> None:
         self.description = self.description.model_copy(update=changes)
 

@@ -82,3 +82,8 @@ class ClassGaussians(nn.Module):
     def sample(self, labels: Tensor) -> Tensor:
         centres = self.means[labels]
         return centres + torch.randn_like(centres) @ self.factor.T
+
+
+def beyond(difference: Tensor, margin: Tensor) -> Tensor:
+    """What is left of a difference once a margin for noise is taken off its size."""
+    return difference.sign() * (difference.abs() - margin).clamp(min=0)

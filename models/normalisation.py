@@ -15,6 +15,8 @@ from .settings import GridSettings
 LANDMARK_SCANS = 200
 # Of a shrunk image's bright tissue. Blocks at the mask's edge are mostly background.
 TISSUE_LEVEL = 0.2
+# Of the mean strength. It keeps a stray streamline to an empty region from counting most.
+LEAST_STRENGTH = 0.1
 
 
 def learn_landmarks(volumes: Sequence[Array] | Array, scratch: Path) -> tuple[float, ...]:
@@ -39,7 +41,7 @@ def normalise(values: Array, spec: InputSpec, grid: GridSettings) -> Array:
         images = np.stack([_standard_volume(image, spec.landmarks) for image in values])
         return _detail(images, grid.detail_mm / grid.spacing_mm) if grid.detail_mm else images
     if spec.kind == "connectome":
-        return _standard_matrix(values, spec.scale, grid.edges == "stabilised")
+        return _standard_matrix(values, spec.scale, grid.edges)
     # A missing measure takes the source's mean, which favours no class.
     return np.where(np.isnan(values), spec.centre, values).astype(np.float32)
 
@@ -65,16 +67,31 @@ def _detail(images: Array, sigma: float) -> Array:
     return np.asarray(images - gaussian_filter(images, sigma, axes=(1, 2, 3), mode="nearest"))
 
 
-def _standard_matrix(matrix: Array, scale: str, stabilised: bool) -> Array:
+def _standard_matrix(matrix: Array, scale: str, edges: str) -> Array:
     """Even out the edges' spread, then z-score the matrix. Missing edges get its mean."""
     values = np.array(matrix, np.float64)
     np.fill_diagonal(values, 0)
-    if scale == "count":
-        values = np.sqrt(values) if stabilised else np.log2(values + 1)
+    if scale == "count" and edges == "relative":
+        values = _over_expected(values)
+    elif scale == "count":
+        values = np.log2(values + 1) if edges == "published" else np.sqrt(values)
+    elif scale == "correlation" and edges == "published":
+        values = np.arctanh(values.clip(-0.999, 0.999))
     elif scale == "correlation":
-        values = _matrix_log(values) if stabilised else np.arctanh(values.clip(-0.999, 0.999))
+        values = _matrix_log(values)
     scores = (values - np.nanmean(values)) / np.nanstd(values)
     return np.asarray(np.nan_to_num(scores), np.float32)
+
+
+def _over_expected(counts: Array) -> Array:
+    """Each count over the product of its two nodes' strengths, which chance would give it.
+
+    How many streamlines reach a region depends on the scanner and on the region's size. Where
+    they go from there depends on them less.
+    """
+    strengths = np.nansum(counts, axis=1)
+    strengths += LEAST_STRENGTH * strengths.mean()
+    return np.asarray(counts / np.outer(strengths, strengths))
 
 
 def _matrix_log(correlations: Array) -> Array:

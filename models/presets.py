@@ -34,6 +34,7 @@ COMPACT_TABLES: Changes = {
     "weak": UNCHANGED_VIEW | {"noise": 1.0},
     "strong": UNCHANGED_VIEW | {"noise": 1.5},
 }
+COMPACT_CONNECTOMES: Changes = {"extras": {"linear_c": None, "linear_say": 3}}
 PAPER: Changes = {
     "preset": "paper",
     "grid": {
@@ -115,6 +116,7 @@ def preset_settings(preset: str, method: str, kind: str) -> Settings:
         layers += [COMPACT_EXTRAS] if method in ("cda", "tat") else []
         layers += [COMPACT_TRANSFORMER] if method in TRANSFORMERS else []
         layers += [COMPACT_TABLES] if kind != "t1w" else []
+        layers += [COMPACT_CONNECTOMES] if kind == "connectome" else []
     elif method in TRANSFORMERS or kind == "connectome":
         layers += [PAPER, PAPER_TAT] + ([{"network": {"patch": 16}}] if kind == "t1w" else [])
     else:

@@ -38,9 +38,10 @@ class GridSettings(Frozen):
     detail_mm: Amount = Field(
         default=6.0, description="Subtract a Gaussian blur of this SD; 0 does not."
     )
-    edges: Literal["stabilised", "published"] = Field(
-        default="stabilised",
-        description="Root counts and matrix log; or log counts and Fisher's z.",
+    edges: Literal["relative", "stabilised", "published"] = Field(
+        default="relative",
+        description="Counts over expected, their root, or their log. Correlations take the matrix "
+        "log, or under `published` Fisher's z.",
     )
 
 
@@ -186,7 +187,12 @@ class ExtraSettings(Frozen):
         default=False, description="Match each input's mean and SD to the source's."
     )
     linear_member: bool = Field(default=False, description="Average with a logistic regression.")
-    linear_c: float = Field(default=1.0, gt=0, le=1e6, description="Its inverse regularisation.")
+    linear_c: Annotated[float, Field(gt=0, le=1e6)] | None = Field(
+        default=1.0, description="Its inverse regularisation. Unset: cross-validated on the source."
+    )
+    linear_say: float = Field(
+        default=1.0, gt=0, le=1e3, description="Its weight, where the network's is 1."
+    )
     average_flips: bool = Field(default=True, description="Average a volume with its mirror image.")
     calibrate: bool = Field(default=True, description="Fit a temperature on held-out source scans.")
     safeguards: bool = Field(

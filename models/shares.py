@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .moments import ClassGaussians
+from .moments import ClassGaussians, beyond
 
 CANDIDATES = 400
 MOST_SCANS = 500
 # A site stretches the gap between the classes, and their spread, by about this much in log.
 STRETCH_SD = 0.3
 STRETCHES = (-2, -1, 0, 1, 2)
+# Of the Student's t that a scanner's drift follows: now and then it is far larger than expected.
+DRIFT_FREEDOM = 4
 
 
 def leads(logits: Tensor) -> Tensor:
@@ -32,13 +34,14 @@ def matched_to_shares(logits: Tensor, shares: Tensor) -> Tensor:
 
 
 def share_posterior(
-    unadapted: Tensor, centred: Tensor, source: ClassGaussians, drift: float
+    unadapted: Tensor, centred: Tensor, source: ClassGaussians, drift: float, doubt: float
 ) -> tuple[Tensor, Tensor]:
     """Candidate class shares, (candidates, classes), and the probability of each.
 
     Two things speak. The mean of the `unadapted` leads lies between the source's class means in
-    proportion to the shares, give or take a scanner's `drift`, in within-class SDs. And the
-    leads of scans `centred` on the source form one cluster a class, wherever they lie.
+    proportion to the shares, give or take a scanner's `drift`, in within-class SDs, and the
+    `doubt` about those means. And the leads of scans `centred` on the source form one cluster a
+    class, wherever they lie.
     """
     factor = source.factor.cpu().double()
 
@@ -50,7 +53,8 @@ def share_posterior(
     shares = _candidates(len(means))
     expected = shares @ means
     offset = whitened(unadapted).mean(dim=0) - expected
-    log_posterior = -offset.square().sum(dim=1) / (2 * (drift**2 + 1 / count))
+    surprise = offset.square().sum(dim=1) / (drift**2 + doubt**2 + 1 / count)
+    log_posterior = -(DRIFT_FREEDOM + offset.shape[1]) / 2 * (surprise / DRIFT_FREEDOM).log1p()
 
     points = whitened(centred)
     points = (points - points.mean(dim=0))[:: 1 + count // MOST_SCANS]
@@ -62,6 +66,22 @@ def share_posterior(
         normaliser = points.numel() * spread * STRETCH_SD
         shapes.append(each.sum(dim=1) - normaliser - (gap**2 + spread**2) / 2)
     return shares.float(), (log_posterior + torch.stack(shapes).logsumexp(0)).softmax(0).float()
+
+
+def cautious_centre(
+    unadapted: Tensor, shares: Tensor, probabilities: Tensor, source: ClassGaussians, doubt: float
+) -> Tensor:
+    """Where the site's mean leads belong: moved only by as much as exceeds one standard error.
+
+    A threshold that is a little off costs a mixed cohort almost nothing. Moving it because one
+    class is common costs that class at once.
+    """
+    means, now = source.means.cpu(), unadapted.mean(dim=0).cpu()
+    centres = shares @ (means - means.mean(dim=0))
+    expected = probabilities @ centres
+    variance = probabilities @ (centres - expected).square()
+    error = (variance + doubt**2 * source.factor.cpu().square().sum(dim=1)).sqrt()
+    return (now + beyond(expected - now, error)).to(unadapted)
 
 
 def _candidates(classes: int) -> Tensor:

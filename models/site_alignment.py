@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from .cohort import SMALLEST_GROUP, Cohort, LabelledCohort
-from .moments import Moments, Standardiser
+from .moments import Moments, Standardiser, beyond
 
-# A site's SDs count half at this many people, and the source's make up the rest.
-PEOPLE_FOR_HALF_TRUST = 20
+# Matching two SDs that differ by chance only adds noise, and long tails make chance larger.
+STANDARD_ERRORS = 4.0
 
 
 class SiteAlignment(nn.Module):
@@ -44,8 +44,9 @@ class SiteAlignment(nn.Module):
         Aiming at the source's own mean would erase the disease from a cohort of patients.
         """
         site = Standardiser(*self.gain.shape).fit(target.chunks()).to(self.gain.device)
-        trust = target.head_count / (target.head_count + PEOPLE_FOR_HALF_TRUST)
-        self.gain.copy_((self.source.scale / site.scale) ** trust)
+        error = (0.5 / target.head_count + 0.5 / self.source.count).sqrt()
+        log_ratio = (self.source.scale / site.scale).log()
+        self.gain.copy_(beyond(log_ratio, STANDARD_ERRORS * error).exp())
         expected = torch.tensordot(shares.to(self.gain), self.class_means, dims=1)
         self.offset.copy_(expected - site.mean * self.gain)
 

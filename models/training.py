@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
-import platform
 import time
 import zlib
 from collections import defaultdict
@@ -17,9 +15,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .allocator import reusing_memory
 from .batch import Batch, Domains
 from .errors import ModelError
-from .grid import grid_shape
 from .settings import Settings, TrainingSettings
 
 CHECKPOINT_SECONDS = 30
@@ -56,21 +54,32 @@ class Trainer:
     @contextmanager
     def seeded(self, *purpose: object) -> Iterator[None]:
         """Randomness that follows from the seed and the purpose, and leaves the caller's alone."""
-        with torch.random.fork_rng([self.device] if self.device.startswith("cuda") else []):
-            torch.manual_seed(zlib.crc32(repr((self.seed, *purpose)).encode()))
+        generators = [torch.default_generator]
+        if self.device.startswith("cuda"):
+            torch.cuda.init()
+            index = torch.device(self.device).index or 0
+            generators.append(torch.cuda.default_generators[index])
+        states = [generator.get_state() for generator in generators]
+        for generator in generators:
+            generator.manual_seed(zlib.crc32(repr((self.seed, *purpose)).encode()))
+        try:
             yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.set_state(state)
 
+    @reusing_memory()
     def run(
         self, network: nn.Module, rates: Rates, phase: Phase, domains: Domains, settings: Settings
     ) -> None:
-        keep_freed_memory()
         training = settings.training
         adapting = domains.target is not None
         optimiser = _optimiser(rates, training)
         start, log = self._resume(phase, network, optimiser)
         factor = training.adaptation_rate if adapting else 1
         frozen_statistics = adapting and not training.update_batchnorm
-        reduced = uses_bfloat16(settings, self.device)
+        reduced = uses_bfloat16(settings, self.device, domains.shape)
+        clipped = [[list(part.parameters()) for part in each.trains] for each in phase.updates]
         recent: dict[str, list[Tensor]] = defaultdict(list)
         saved_at = time.monotonic()
         for step in range(start, phase.steps):
@@ -81,12 +90,13 @@ class Trainer:
                 if phase.before_step:
                     phase.before_step(step)
                 batch = Batch(domains, settings, self.device, step / phase.steps, recent)
-                for update in phase.updates:
-                    _unfreeze(network, update.trains, frozen_statistics)
+                for update, parts in zip(phase.updates, clipped, strict=True):
+                    if step == start or len(phase.updates) > 1 or phase.before_step:
+                        _unfreeze(network, update.trains, frozen_statistics)
                     with torch.autocast(self.device.split(":")[0], torch.bfloat16, reduced):
                         loss = update.loss(batch)
                     batch.log(f"{update.loss.__name__.strip('_')}", loss)
-                    _descend(loss, optimiser, update.trains, training.clip)
+                    _descend(loss, optimiser, parts, training.clip)
             done = step + 1
             if done % max(1, phase.steps // LOG_POINTS) == 0 or done == phase.steps:
                 log.append({"phase": phase.name, "step": done, **_means(recent, phase)})
@@ -142,26 +152,21 @@ def rate_factor(step: int, steps: int, training: TrainingSettings) -> float:
     return 0.5 * (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up)))
 
 
-def uses_bfloat16(settings: Settings, device: str) -> bool:
+def uses_bfloat16(settings: Settings, device: str, shape: tuple[int, ...]) -> bool:
     """By default only where the hardware has it, since emulating it is slower than fp32."""
     precision = settings.training.precision
+    if precision == "auto" and len(shape) == 1:
+        # A table's products are so small that casting costs more than it saves.
+        return False
     if device.startswith("cuda"):
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return precision == "bf16" or (precision == "auto" and native)
     # oneDNN's bf16 convolution gives wrong weight gradients on maps two voxels wide.
     shrinkage = 32 if settings.network.cnn == "resnet34" else 8
-    if min(grid_shape(settings.grid)) <= 2 * shrinkage:
+    if len(shape) == 4 and min(shape[1:]) <= 2 * shrinkage:
         return False
     native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return precision == "bf16" or (precision == "auto" and native)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and faulting it in again costs a third."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def _optimiser(rates: Rates, training: TrainingSettings) -> torch.optim.Optimizer:
@@ -182,12 +187,15 @@ def _unfreeze(network: nn.Module, trains: Sequence[nn.Module], frozen_statistics
 
 
 def _descend(
-    loss: Tensor, optimiser: torch.optim.Optimizer, parts: Sequence[nn.Module], clip: float | None
+    loss: Tensor,
+    optimiser: torch.optim.Optimizer,
+    parts: Sequence[list[nn.Parameter]],
+    clip: float | None,
 ) -> None:
     torch.autograd.backward(loss)
     if clip:
         for part in parts:
-            nn.utils.clip_grad_norm_(part.parameters(), clip)
+            nn.utils.clip_grad_norm_(part, clip, foreach=True)
     optimiser.step()
     # A parameter without a gradient is passed over, so momentum and decay leave frozen ones alone.
     optimiser.zero_grad(set_to_none=True)

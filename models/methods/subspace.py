@@ -8,8 +8,8 @@ import numpy as np
 import scipy.linalg
 import torch
 from scipy.spatial.distance import cdist
-from sklearn.preprocessing import normalize
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..batch import Domains
 from ..cohort import Cohort, LabelledCohort
@@ -74,7 +74,7 @@ class SubspaceMethod(Method):
         return np.concatenate([self._unit(x) for x in cohort.chunks(self.standardiser.mean.device)])
 
     def _unit(self, inputs: Tensor) -> Array:
-        return np.asarray(normalize(self.standardiser(inputs).flatten(1).double().cpu().numpy()))
+        return F.normalize(self.standardiser(inputs).flatten(1).double()).cpu().numpy()
 
 
 def mean_contrast(first: Array, second: Array) -> Array:

@@ -29,6 +29,7 @@ class CnnEncoder(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], settings: NetworkSettings) -> None:
         super().__init__()
+        self.stride = 32 if settings.cnn == "resnet34" else 16
         if settings.cnn == "resnet34":
             self.cnn, self.channels, self.dropout = _resnet34(), 512, nn.Dropout(0)
         else:

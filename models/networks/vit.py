@@ -10,6 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..settings import NetworkSettings
+from .dropout import Dropout
+
+# Past this, torch's fused bf16 attention is several times slower on a CPU than matrix products.
+MOST_FUSED_TOKENS = 256
 
 
 class PatchEmbedding(nn.Module):
@@ -61,12 +65,12 @@ class Block(nn.Module):
         self.mlp = nn.ModuleDict(
             {"fc1": nn.Linear(width, settings.mlp), "fc2": nn.Linear(settings.mlp, width)}
         )
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, tokens: Tensor, graph: Tensor | None = None) -> Tensor:
         query, key, value = self.project(tokens)
         if graph is None:
-            return self.finish(tokens, F.scaled_dot_product_attention(query, key, value))
+            return self.finish(tokens, attention(query, key, value))
         return self.finish(tokens, graph_guided_attention(query, key, value, graph))
 
     def project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -82,10 +86,18 @@ class Block(nn.Module):
         return torch.add(tokens, self.dropout(self.mlp["fc2"](hidden)))
 
 
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Each is (scans, heads, tokens, head width)."""
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] > MOST_FUSED_TOKENS:
+        scans = zip(query / math.sqrt(query.shape[-1]), key, value, strict=True)
+        return torch.stack([torch.softmax(q @ k.mT, dim=-1) @ v for q, k, v in scans])
+    return F.scaled_dot_product_attention(query, key, value)
+
+
 def graph_guided_attention(query: Tensor, key: Tensor, value: Tensor, graph: Tensor) -> Tensor:
     """TAT Eq. 7: attention whose logits are scaled by a (tokens, tokens) graph."""
     scale = (graph / math.sqrt(query.shape[-1])).to(query.dtype)
-    return torch.softmax(query @ key.mT * scale, dim=-1) @ value
+    return torch.softmax((query @ key.mT).mul_(scale), dim=-1) @ value
 
 
 class VisionTransformer(nn.Module):
@@ -100,7 +112,7 @@ class VisionTransformer(nn.Module):
         # Registered scans mean something different at each place, which one shared projection
         # cannot express and a few hundred scans cannot teach attention.
         self.gain = nn.Parameter(torch.zeros(patches, width)) if settings.position_gain else None
-        self.dropout = nn.Dropout(settings.embedding_dropout)
+        self.dropout = Dropout(settings.embedding_dropout)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(width, 1e-6)
 

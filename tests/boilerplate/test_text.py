@@ -46,6 +46,24 @@ def test_the_text_follows_what_ran(options, present, absent):
     assert [words for words in present + absent if words in found] == present
 
 
+@pytest.mark.parametrize(
+    ("preset", "scale", "words"),
+    [
+        ("compact", "count", "strengths"),
+        ("compact", "correlation", "logarithm"),
+        ("compact", "plain", "as given"),
+        ("paper", "count", "log2"),
+        ("paper", "correlation", "Fisher"),
+    ],
+)
+def test_the_text_says_what_was_done_to_the_edges(preset, scale, words):
+    settings, training = preset_settings(preset, "tat", "connectome"), Training()
+    model = ModelRecord(
+        "tat", "sex", "connectome", scale, settings.model_dump(), training.model_dump(), None, True
+    )
+    assert words in as_markdown(text.methods_text(RunRecord(VERSIONS, (), model)))
+
+
 def test_every_citation_has_its_bibtex_entry():
     assert text.METHODS.keys() == METHODS.keys()
     evaluation = EvaluationRecord(list(METHODS), 5, 5, True, 100)

@@ -3,11 +3,14 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from bids_app.models.adaptation import adapt_model, estimate_shares
+from bids_app.models.adaptation import adapt_model
 from bids_app.models.calibration import inverse_temperature
 from bids_app.models.diagnostics import mean_maps
 from bids_app.models.fitting import train_model
 from bids_app.models.metrics import headline
+from bids_app.models.moments import ClassGaussians
+from bids_app.models.shares import cautious_centre
+from bids_app.models.site_estimate import estimate_site
 from bids_app.models.training import Trainer
 from tests.datasets import cohort, description
 
@@ -49,7 +52,7 @@ def test_a_small_or_one_sided_cohort_keeps_the_source_models_answers(
 
 def test_unequal_shares_are_estimated_and_not_evened_out(model):
     target = site(100, 30)
-    assert float(estimate_shares(model, target)[0][1]) == pytest.approx(0.3, abs=0.08)
+    assert float(estimate_site(model, target).shares[1]) == pytest.approx(0.3, abs=0.08)
     adapted = source_free(model, target)
     assert adapted.description.adaptation.applied
     assert adapted.predict(target).probabilities.argmax(axis=1).mean() == pytest.approx(
@@ -64,6 +67,17 @@ def test_a_site_shift_is_undone_from_the_model_alone(model):
         for m in (model, source_free(model, target))
     )
     assert before < 0.85 and after > 0.93
+
+
+@pytest.mark.parametrize(("now", "centre"), [(0.4, 0.4), (3.0, 0.5), (-3.0, -0.5)])
+def test_the_threshold_moves_only_by_what_unknown_shares_cannot_explain(now, centre):
+    source = ClassGaussians(2, 1)
+    source.means.copy_(torch.tensor([[-1.0], [1.0]]))
+    # Centres of -0.3 and 0.3, and a held-out error of 0.4: one standard error is 0.5.
+    shares, odds = torch.tensor([[0.65, 0.35], [0.35, 0.65]]), torch.tensor([0.5, 0.5])
+    source.factor.fill_(2)
+    found = cautious_centre(torch.full((30, 1), now), shares, odds, source, doubt=0.2)
+    assert float(found) == pytest.approx(centre)
 
 
 def test_a_collapse_is_discarded(model, monkeypatch):

@@ -11,13 +11,19 @@ from bids_app.models.errors import ModelError, ModelNotFoundError
 from bids_app.models.fitting import new_model, train_model
 from bids_app.models.initialisation import load_imagenet
 from bids_app.models.methods.tat import transferability_aware_attention, transferability_graph
+from bids_app.models.networks.dropout import Dropout
 from bids_app.models.networks.heads import (
     Discriminator,
     domain_loss,
     reverse_gradient,
     transferability,
 )
-from bids_app.models.networks.vit import PatchEmbedding, VisionTransformer, graph_guided_attention
+from bids_app.models.networks.vit import (
+    PatchEmbedding,
+    VisionTransformer,
+    attention,
+    graph_guided_attention,
+)
 from bids_app.models.novelty import Novelty, entropy_bits
 from bids_app.models.presets import preset_settings
 from bids_app.models.settings import OpenSetSettings
@@ -56,6 +62,24 @@ def test_eq_7_scales_logits_before_the_softmax():
         query, key, torch.tensor([[0.0], [1]]), torch.tensor([[1, 0.5], [0, 1]])
     )
     assert out[:, 0].tolist() == pytest.approx([0.5, 1 / (1 + math.exp(-4))])
+
+
+def test_attention_over_many_tokens_in_bf16_follows_the_plain_equation():
+    parts = torch.randn(3, 2, 2, 300, 16, generator=torch.manual_seed(0), requires_grad=True)
+    query, key, value = parts
+    plain, quick = torch.softmax(query @ key.mT / 4, dim=-1) @ value, attention(*parts.bfloat16())
+    torch.testing.assert_close(quick.float(), plain, atol=0.02, rtol=0)
+    slopes = [torch.autograd.grad(out.float().square().sum(), parts)[0] for out in (plain, quick)]
+    assert (slopes[0] - slopes[1]).norm() < 0.02 * slopes[0].norm()
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    layer, ones = Dropout(0.2), torch.ones(301, 333)
+    dropped = layer(ones)
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert float((dropped == 0).float().mean()) == pytest.approx(0.2, abs=0.005)
+    assert torch.equal(layer.eval()(ones), ones)
 
 
 def test_eq_11_weighs_its_terms_by_alpha_and_beta():

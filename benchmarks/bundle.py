@@ -12,13 +12,22 @@ import pandas as pd
 import bids_app
 from bids_app.models.storage import BUNDLED
 
-from .places import dataset, linked_dataset, participants, preprocessed, scratch, t1w_of
+from .places import (
+    coarse_copy,
+    dataset,
+    linked_dataset,
+    participants,
+    preprocessed,
+    scratch,
+    t1w_of,
+)
 
 IXI = {"ixi-guys": "4mm", "ixi-hh": "4mm", "ixi-hh-2mm": "2mm"}
 
 
 def ixi_without_test_heads() -> Path:
-    """Hammersmith people have a blurred, loosely masked scan and a sharp, tightly masked one."""
+    """Hammersmith people have three scans: blurred and loosely masked, sharp and tightly masked,
+    and a blurred copy of that. So neither blur nor mask can pass for age."""
     held_out = participants("t1w/ixi-hh-head").index
     tables = {name: participants(f"t1w/{name}").drop(held_out, errors="ignore") for name in IXI}
     files = {
@@ -26,6 +35,8 @@ def ixi_without_test_heads() -> Path:
         for name, table in tables.items()
         for person in table.index
     }
+    for person in tables["ixi-hh-2mm"].index:
+        files[f"{person}_acq-blurred_T1w.nii.gz"] = coarse_copy("ixi-hh-2mm", person, 4)
     table = pd.concat(tables.values()).groupby(level=0).first()
     return linked_dataset(scratch("ixi-training"), "IXI", files, table)
 
@@ -36,7 +47,10 @@ def build(name: str) -> None:
     if task == "age":
         source = ixi_without_test_heads()
         options = {"label_column": "age_group", "classes": ["younger", "older"]}
-        options["derivatives"] = preprocessed(*IXI)
+        options["derivatives"] = scratch("ixi-training-preprocessed")
+        bids_app.participant(
+            source, options["derivatives"], preprocess_only=True, derivatives=preprocessed(*IXI)
+        )
     else:
         source = dataset("connectome/abide")
         options = {

@@ -6,16 +6,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 
 import bids_app
 from bids_app.models.metrics import headline
 from bids_app.models.storage import bundled_names
-from bids_app.workflows.reader import read_anatomy
 
 from .places import (
+    coarse_copy,
     dataset,
     linked_dataset,
     participants,
@@ -47,12 +46,7 @@ def coarse_copies() -> Path:
     for person in SHARP_HEADS:
         files[f"{person}_acq-1mm_T1w.nii.gz"] = t1w_of("scanners", person)
         for size in (2, 4):
-            path = scratch(f"coarse/{person}_acq-{size}mm_T1w.nii.gz")
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                copy = read_anatomy(t1w_of("scanners", person))[0].isotropic(size, margin_mm=0)
-                nib.Nifti1Image(copy.data, copy.affine).to_filename(path)
-            files[path.name] = path
+            files[f"{person}_acq-{size}mm_T1w.nii.gz"] = coarse_copy("scanners", person, size)
     return linked_dataset(scratch("coarse-heads"), "Coarse copies", files)
 
 

@@ -11,15 +11,14 @@ import pandas as pd
 import bids_app
 from bids_app.models.methods.registry import METHODS
 
-from .pairs import PAIRS, Pair, overall_figures
+from .pairs import PAIRS, Pair
 from .places import dataset, markdown_table, preprocessed, scratch
 
 PAGE = Path(__file__).parents[1] / "docs" / "comparison.md"
 SHALLOW = ["linear", "combat", "tca", "jda", "sca"]
+ABLATIONS = {"t1w": ["cda:all", "tat:network-only"], "connectome": ["tat:all"], "features": []}
 FREESURFER = "features/abide-freesurfer"
-# Under the default, so that the two dozen runs on volumes fit into an hour on two cores.
-VOLUME_STEPS = 600
-INTRODUCTION = f"""\
+INTRODUCTION = """\
 # Every method, side by side
 
 `python -m benchmarks.comparison` writes this page, on the hardware of
@@ -29,12 +28,18 @@ that favours them.
 
 Figures are AUC and balanced accuracy on the target, with 95% intervals from resampling people.
 `p` is Holm-corrected, for balanced accuracy against `source-only` or, for a variant, against its
-method. Deep methods adapt on and score the whole target (`--folds 1`) with one seed; on volumes
-they take {VOLUME_STEPS} steps, about half the default.
-Shallow methods use 5 x 5 target folds.
+method. Deep methods adapt on and score the whole target (`--folds 1`) with one seed and default
+settings. Shallow methods use 5 x 5 target folds.
 `cda` and `tat` include the site alignment and linear member of the `compact` preset, and the other
 methods do not: `network-only` is the like-for-like row.
 """
+
+
+def overall_figures(out: Path) -> pd.DataFrame:
+    """By (method:variant, metric)."""
+    figures = pd.read_csv(out / "evaluation_metrics.tsv", sep="\t")
+    figures["entry"] = figures.method + (":" + figures.variant.astype("string")).fillna("")
+    return figures[figures["class"].isna()].set_index(["entry", "metric"])
 
 
 def table(figures: pd.DataFrame, keep: Callable[[str], bool] = lambda entry: True) -> str:
@@ -56,15 +61,9 @@ def table(figures: pd.DataFrame, keep: Callable[[str], bool] = lambda entry: Tru
     return markdown_table(("Method", "AUC", "Balanced accuracy", "p"), rows)
 
 
-def deep(name: str, pair: Pair, kind: str) -> pd.DataFrame:
-    methods = [m for m, entry in METHODS.items() if kind in entry.kinds and m not in SHALLOW]
-    ablations = {"t1w": ["cda:all", "tat:network-only"], "connectome": ["tat:all"], "features": []}[
-        kind
-    ]
-    options = {"steps": VOLUME_STEPS} if kind == "t1w" else {}
-    return pair.evaluate(
-        scratch(f"comparison/{name}-deep"), [*methods, *ablations], folds=1, **options
-    )
+def deep(pair: Pair) -> pd.DataFrame:
+    methods = [m for m, entry in METHODS.items() if pair.kind in entry.kinds and m not in SHALLOW]
+    return overall_figures(pair.evaluate([*methods, *ABLATIONS[pair.kind]], folds=1))
 
 
 def section(name: str) -> str:
@@ -73,11 +72,11 @@ def section(name: str) -> str:
         "connectome": ("Connectomes: sex, SWU4 to MRN", PAIRS["swu4-mrn"]),
         "features": (
             "FreeSurfer tables: autism, ABIDE's other sites to NYU",
-            Pair(FREESURFER, FREESURFER, "diagnosis", False, "NYU"),
+            Pair("freesurfer-nyu", FREESURFER, FREESURFER, "diagnosis", "test", "NYU"),
         ),
     }[name]
-    figures = deep(name, pair, name)
-    shallow = pair.evaluate(scratch(f"comparison/{name}-shallow"), SHALLOW)
+    figures = deep(pair)
+    shallow = overall_figures(pair.evaluate(SHALLOW))
     listed = lambda entry: ":" not in entry or entry.endswith("network-only")  # noqa: E731
     parts = [f"## {heading}\n", table(figures, listed), "In 5 x 5 folds:\n", table(shallow)]
     if name != "features":

@@ -3,37 +3,52 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bids_app
+from bids_app.models.grid import Array
+from bids_app.models.metrics import headline
+from bids_app.models.statistics import bootstrap_weights, interval
 
+from .peers import peer_probabilities
 from .places import dataset, preprocessed, print_table, scratch
+from .tensors import Site, load_site
+
+BEST_PEER = {"t1w": "Per-site z-scores", "connectome": "No adaptation"}
 
 
 @dataclass(frozen=True)
 class Pair:
+    name: str
     source: str
     target: str
     label: str
-    tuning: bool
+    use: str
     site: str | None = None
 
     @property
-    def method(self) -> str:
-        return "cda" if self.source.startswith("t1w") else "tat"
+    def kind(self) -> str:
+        return self.source.partition("/")[0]
 
-    def evaluate(self, out: Path, methods: list[str], **options: Any) -> pd.DataFrame:
-        """The overall figures, by (method:variant, metric)."""
+    @property
+    def method(self) -> str:
+        return "cda" if self.kind == "t1w" else "tat"
+
+    def evaluate(self, methods: list[str], **options: Any) -> Path:
+        """The output folder. Each protocol has one, so that benchmarks share their runs."""
         if self.site:
             options["target_sites"] = self.site
         else:
             options["source_dir"] = dataset(self.source)
-        if self.method == "cda":
+        if self.kind == "t1w":
             options["derivatives"] = preprocessed(self.source[4:], self.target[4:])
+        out = scratch(f"pairs/{self.name}-{options.get('folds', 5)}")
         bids_app.evaluate(
             dataset(self.target),
             out,
@@ -42,54 +57,90 @@ class Pair:
             work_dir=scratch("work"),
             **options,
         )
-        return overall_figures(out)
+        return out
 
-
-def overall_figures(out: Path) -> pd.DataFrame:
-    table = pd.read_csv(out / "evaluation_metrics.tsv", sep="\t")
-    table["entry"] = table.method + (":" + table.variant.astype("string")).fillna("")
-    return table[table["class"].isna()].set_index(["entry", "metric"])
+    def sites(self) -> tuple[Site, Site]:
+        source, target = (load_site(name, self.label) for name in (self.source, self.target))
+        if self.site:
+            here = source.table.site == self.site
+            return source.where(~here), source.where(here)
+        return source, target
 
 
 GUYS, HH, ABIDE = "t1w/ixi-guys", "t1w/ixi-hh", "connectome/abide"
 PAIRS = {
-    "guys-hh-sex": Pair(GUYS, HH, "sex", True),
-    "guys-hh-age": Pair(GUYS, HH, "age_group", True),
-    "hh-guys-sex": Pair(HH, GUYS, "sex", False),
-    "hh-guys-age": Pair(HH, GUYS, "age_group", False),
-    "swu4-mrn": Pair("connectome/swu4", "connectome/mrn", "sex", True),
-    "abide-nyu": Pair(ABIDE, ABIDE, "diagnosis", True, "NYU"),
-    "mrn-swu4": Pair("connectome/mrn", "connectome/swu4", "sex", False),
-    "abide-um": Pair(ABIDE, ABIDE, "diagnosis", False, "UM"),
+    pair.name: pair
+    for pair in (
+        Pair("guys-hh-sex", GUYS, HH, "sex", "tuning"),
+        Pair("guys-hh-age", GUYS, HH, "age_group", "tuning"),
+        Pair("hh-guys-sex", HH, GUYS, "sex", "test"),
+        Pair("hh-guys-age", HH, GUYS, "age_group", "test"),
+        Pair("swu4-mrn", "connectome/swu4", "connectome/mrn", "sex", "tuning"),
+        Pair("abide-nyu", ABIDE, ABIDE, "diagnosis", "tuning", "NYU"),
+        Pair("mrn-swu4", "connectome/mrn", "connectome/swu4", "sex", "test"),
+        Pair("abide-um", ABIDE, ABIDE, "diagnosis", "test", "UM"),
+    )
 }
 
 
-def row(name: str) -> list[str]:
-    pair, out = PAIRS[name], scratch(f"pairs/{name}")
-    own = pair.method
-    figures = pair.evaluate(out, [own, f"{own}:source-free", "linear"], folds=1)
-    applied = pd.read_csv(out / "evaluation_predictions.tsv", sep="\t").query(
-        "method == @own and variant.isna()"
+@dataclass(frozen=True)
+class Scores:
+    """By column: AUC, and balanced accuracy followed by its draws over the same people."""
+
+    pair: Pair
+    applied: bool
+    auc: dict[str, float]
+    accuracy: dict[str, Array]
+
+
+def scores(pair: Pair) -> Scores:
+    out = pair.evaluate([pair.method, f"{pair.method}:source-free"], folds=1)
+    stored = pd.read_csv(out / "evaluation_predictions.tsv", sep="\t", index_col="participant_id")
+    stored = stored[stored.method == pair.method].fillna({"variant": "adapted"})
+    source, target = pair.sites()
+    columns = [f"p_{name}" for name in np.unique(target.table[pair.label])]
+    answers = {
+        name: stored[stored.variant == name.lower()].loc[target.table.index, columns].to_numpy()
+        for name in ("Unadapted", "Adapted", "Source-free")
+    } | dict(peer_probabilities(source, target))
+    # One seed for a target, so that pairs which share their people share their draws.
+    people = target.table.index.to_numpy()
+    weights = np.concatenate([[np.ones(len(people))], bootstrap_weights(people, len(people))])
+
+    def accuracy(probabilities: Array) -> Array:
+        right = probabilities.argmax(axis=1) == target.labels
+        classes = (target.labels == k for k in (0, 1))
+        return np.mean([weights[:, k] @ right[k] / weights[:, k].sum(axis=1) for k in classes], 0)
+
+    return Scores(
+        pair,
+        bool(stored[stored.variant != "unadapted"].adaptation_applied.all()),
+        {name: headline(target.labels, each)[0] for name, each in answers.items()},
+        {name: accuracy(each) for name, each in answers.items()},
     )
-    accuracy = figures.xs("balanced_accuracy", level="metric")
-    cells = [
-        f"{figures.value[entry, 'AUC']:.3f} / {accuracy.value[entry]:.3f}"
-        for entry in (f"{own}:unadapted", own, f"{own}:source-free", "linear")
-    ]
-    interval = f"{accuracy.ci_low[own]:.2f} to {accuracy.ci_high[own]:.2f}"
-    use = "tuning" if pair.tuning else "test"
-    return [name, use, *cells, interval, "yes" if applied.adaptation_applied.all() else "no"]
+
+
+def report(found: Sequence[Scores]) -> None:
+    groups = {f"`{each.pair.name}`, {each.pair.use}": [each] for each in found}
+    for kind, title in (("t1w", "T1w"), ("connectome", "Connectomes")):
+        for use in ("tuning", "test", "all"):
+            chosen = [s for s in found if s.pair.kind == kind and use in (s.pair.use, "all")]
+            groups |= {f"**{title}, {use}**": chosen} if len(chosen) > 1 else {}
+    figures, gains = [], []
+    for title, group in groups.items():
+        auc = pd.DataFrame(each.auc for each in group).mean()
+        mean = {name: np.mean([each.accuracy[name] for each in group], 0) for name in auc.index}
+        figures.append([title, *(f"{auc[name]:.3f} / {mean[name][0]:.3f}" for name in mean)])
+        rivals = ("Unadapted", "Source-free", BEST_PEER[group[0].pair.kind])
+        gains.append([title, *(difference(mean["Adapted"] - mean[name]) for name in rivals)])
+    print_table(("Pair", *found[0].auc), figures)
+    print_table(("Adapted, less", "Unadapted", "Source-free", "The best peer"), gains)
+    print("Adaptation was declined on:", [each.pair.name for each in found if not each.applied])
+
+
+def difference(draws: Array) -> str:
+    return "{:+.3f} ({:+.2f} to {:+.2f})".format(draws[0], *interval(draws[1:]))
 
 
 if __name__ == "__main__":
-    columns = (
-        "Pair",
-        "Use",
-        "Unadapted",
-        "Adapted",
-        "Source-free",
-        "`linear`",
-        "Adapted, 95%",
-        "Applied",
-    )
-    print_table(columns, [row(name) for name in sys.argv[1:] or PAIRS])
+    report([scores(PAIRS[name]) for name in sys.argv[1:] or PAIRS])

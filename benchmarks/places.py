@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import pandas as pd
 
 import bids_app
+from bids_app.workflows.reader import read_anatomy
 
 
 def _folder(variable: str, holds: str) -> Path:
@@ -40,6 +42,15 @@ def participants(name: str) -> pd.DataFrame:
 
 def t1w_of(name: str, person: str) -> Path:
     return dataset(f"t1w/{name}") / person / "anat" / f"{person}_T1w.nii.gz"
+
+
+def coarse_copy(name: str, person: str, size_mm: int) -> Path:
+    path = scratch(f"coarse/{person}_acq-{size_mm}mm_T1w.nii.gz")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        copy = read_anatomy(t1w_of(name, person))[0].isotropic(size_mm, margin_mm=0)
+        nib.Nifti1Image(copy.data, copy.affine).to_filename(path)
+    return path
 
 
 def linked_dataset(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from bids_app.workers import THREAD_LIMITS
 
@@ -25,6 +29,7 @@ class Cost:
     cpu: float
     wall: float
     megabytes: float
+    printed: bytes
 
     def __str__(self) -> str:
         return f"{self.cpu:.1f} s CPU, {self.wall:.1f} s wall, {self.megabytes:.0f} MB"
@@ -33,13 +38,17 @@ class Cost:
 def measure(*arguments: object) -> Cost:
     """A new Python process, with its workers. Memory is that of the largest of them."""
     start, environment = time.perf_counter(), os.environ | dict.fromkeys(THREAD_LIMITS, "1")
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **quiet)
+    printed = process.stdout.read() if process.stdout else b""
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {arguments}")
     return Cost(
-        usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
+        usage.ru_utime + usage.ru_stime,
+        time.perf_counter() - start,
+        usage.ru_maxrss / 1024,
+        printed,
     )
 
 
@@ -101,6 +110,72 @@ def workers() -> Iterator[Row]:
     )
 
 
+def through_both(level: str, source: Path, **options: Any) -> tuple[Cost, Cost]:
+    """The command and the Python function, each into a new folder, on one core."""
+    options |= {"nprocs": 1, "work_dir": str(fresh("work"))}
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in options.items())
+    flags = [part for pair in pairs for part in pair if part is not True]
+    command = measure(*APP, source, fresh("out"), level, *flags)
+    fresh("work")
+    call = f"import bids_app; bids_app.{level}({str(source)!r}, {str(fresh('out'))!r}, **{options})"
+    return command, measure("-c", call)
+
+
+def levels() -> Iterator[Row]:
+    abide, small = dataset("connectome/abide"), {"source_sites": "LEUVEN"}
+    labelled = {"label_column": "diagnosis"}
+    jobs = {
+        "`train`, 56 connectomes": ("train", labelled | small),
+        "`train`, 719": ("train", labelled),
+        "`group`, 50 connectomes": ("group", {"model": "tat-autism", "target_sites": "PITT"}),
+        "`group`, 719": ("group", {"model": "tat-autism"}),
+        "`pretrain`, 50 connectomes": ("pretrain", {"target_sites": "PITT"}),
+        "`pretrain`, 719": ("pretrain", {}),
+    }
+    for title, (level, options) in jobs.items():
+        command, python = through_both(level, abide, **options)
+        yield title, str(command), f"Python: {python}"
+    for title, options in (("56 and 50", small), ("816 and 50", {})):
+        command, python = through_both(
+            "evaluate",
+            dataset("features/abide-freesurfer"),
+            **labelled | options | {"methods": "linear", "target_sites": "PITT"},
+        )
+        yield f"`evaluate`, 5 x 5, {title} rows", str(command), f"Python: {python}"
+    command, python = through_both(
+        "participant", dataset("dwi/xa30"), input="dwi", preprocess_only=True
+    )
+    yield "`participant`, a diffusion scan", str(command), f"Python: {python}"
+
+
+def steps() -> Iterator[Row]:
+    # The `paper` preset spends 3,000, 1,000 and 1,000 steps in CDA's stages.
+    for method, lengths in (("cda", (3, 1, 1)), ("tat", (1,))):
+        costs = [measure("-m", "benchmarks.steps", method, who) for who in ("ours", "plain")]
+        ours, plain = (np.average(json.loads(c.printed), weights=lengths) for c in costs)
+        yield (
+            f"A step of {method.upper()}, `paper`",
+            f"{ours:.1f} s CPU, {costs[0].megabytes:.0f} MB; "
+            f"plain {plain:.1f} s, {costs[1].megabytes:.0f} MB",
+            f"{plain / ours:.1f}x",
+        )
+
+
+def tables() -> Iterator[Row]:
+    for size in ("small", "large"):
+        ours, theirs = (
+            json.loads(measure("-m", "benchmarks.tables", size, who).printed)
+            for who in ("ours", "skada")
+        )
+        for method, (seconds, right) in ours.items():
+            other, its_right = theirs[method]
+            yield (
+                f"`{method}`, {size} table",
+                f"{seconds:.3f} s CPU, {right:.0%} right; skada {other:.3f} s, {its_right:.0%}",
+                f"{other / seconds:.1f}x",
+            )
+
+
 def copies(count: int, original: Path, pattern: str) -> Path:
     """A dataset of `count` people who all have one file."""
     names = {pattern.format(f"sub-{number:04d}"): original for number in range(count)}
@@ -147,7 +222,6 @@ def scaling() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (heads, workers, scaling)}
-    print_table(
-        ("Work", "Cost", "Ratio"), [row for name in sys.argv[1:] or parts for row in parts[name]()]
-    )
+    parts = {part.__name__: part for part in (heads, workers, levels, steps, tables, scaling)}
+    for name in sys.argv[1:] or parts:
+        print_table(("Work", "Cost", "Beside"), list(parts[name]()))

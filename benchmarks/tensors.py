@@ -51,7 +51,7 @@ class Site:
 
 
 def load_site(name: str, label: str = "sex") -> Site:
-    table = participants(name).dropna(subset=[label, "age"])
+    table = participants(name).dropna(subset=[label])
     cache = scratch(f"arrays/{name}-{label}.npy")
     if not cache.exists():
         if name.startswith("t1w"):
@@ -73,7 +73,8 @@ def trained(source: Site, method: str, *changes: dict[str, Any]) -> Model:
             kind="t1w", shape=shape, landmarks=learn_landmarks(source.values, scratch(""))
         )
     else:
-        spec = InputSpec(kind="connectome", shape=shape, scale="count")
+        scale = "count" if np.nanmax(source.values) > 1 else "correlation"
+        spec = InputSpec(kind="connectome", shape=shape, scale=scale)
     settings = changed(preset_settings("compact", method, spec.kind), *changes)
     description = Description(
         method=method, label="label", classes=("0", "1"), input=spec, settings=settings

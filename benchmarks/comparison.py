@@ -22,16 +22,17 @@ INTRODUCTION = """\
 # Every method, side by side
 
 `python -m benchmarks.comparison` writes this page, on the hardware of
-[performance](performance.md). The data are described in [results](results.md). Nothing here was
-tuned to its pair but the defaults of `cda`, `tat` and `linear`, whose tuning pairs these are;
-that favours them.
+[performance](performance.md). The data are described in [results](results.md). The T1w and connectome
+pairs are tuning pairs of `cda`, `tat` and `linear`, which favours those three.
 
 Figures are AUC and balanced accuracy on the target, with 95% intervals from resampling people.
 `p` is Holm-corrected, for balanced accuracy against `source-only` or, for a variant, against its
 method. Deep methods adapt on and score the whole target (`--folds 1`) with one seed and default
 settings. Shallow methods use 5 x 5 target folds.
 `cda` and `tat` include the site alignment and linear member of the `compact` preset, and the other
-methods do not: `network-only` is the like-for-like row.
+methods do not: `network-only` is the like-for-like row. No run starts from `--init`; its effect is
+under [pretraining](results.md#pretraining). `tca`, `jda` and `sca` classify by the nearest neighbour,
+as published.
 """
 
 
@@ -42,7 +43,9 @@ def overall_figures(out: Path) -> pd.DataFrame:
     return figures[figures["class"].isna()].set_index(["entry", "metric"])
 
 
-def table(figures: pd.DataFrame, keep: Callable[[str], bool] = lambda entry: True) -> str:
+def table(
+    figures: pd.DataFrame, keep: Callable[[str], bool] = lambda entry: True, untested: str = ""
+) -> str:
     def cell(entry: str, metric: str) -> str:
         row = figures.loc[entry, metric]
         return f"{row.value:.3f} ({row.ci_low:.2f} to {row.ci_high:.2f})"
@@ -55,7 +58,7 @@ def table(figures: pd.DataFrame, keep: Callable[[str], bool] = lambda entry: Tru
                 f"`{entry}`",
                 cell(entry, "AUC"),
                 cell(entry, "balanced_accuracy"),
-                "" if pd.isna(p) else p,
+                "" if pd.isna(p) or entry == untested else p,
             )
         )
     return markdown_table(("Method", "AUC", "Balanced accuracy", "p"), rows)
@@ -80,9 +83,10 @@ def section(name: str) -> str:
     listed = lambda entry: ":" not in entry or entry.endswith("network-only")  # noqa: E731
     parts = [f"## {heading}\n", table(figures, listed), "In 5 x 5 folds:\n", table(shallow)]
     if name != "features":
+        idle = f"{pair.method}:no-pretraining"
         parts += [
             f"### Ablations of {pair.method.upper()}\n",
-            table(figures, lambda e: e.split(":")[0] == pair.method),
+            table(figures, lambda e: e.split(":")[0] == pair.method and e != idle, pair.method),
         ]
     return "\n".join(parts)
 

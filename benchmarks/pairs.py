@@ -1,8 +1,11 @@
-"""The eight development pairs, with default settings: python -m benchmarks.pairs [PAIR...]"""
+"""The eight development pairs, with default settings.
+
+python -m benchmarks.pairs [--seeds N] [PAIR...]
+"""
 
 from __future__ import annotations
 
-import sys
+import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,16 +96,19 @@ class Scores:
     accuracy: dict[str, Array]
 
 
-def scores(pair: Pair) -> Scores:
-    out = pair.evaluate([pair.method, f"{pair.method}:source-free"], folds=1)
+def scores(pair: Pair, seeds: int) -> Scores:
+    out = pair.evaluate([pair.method, f"{pair.method}:source-free"], folds=1, repeats=seeds)
     stored = pd.read_csv(out / "evaluation_predictions.tsv", sep="\t", index_col="participant_id")
     stored = stored[stored.method == pair.method].fillna({"variant": "adapted"})
     source, target = pair.sites()
     columns = [f"p_{name}" for name in np.unique(target.table[pair.label])]
     answers = {
-        name: stored[stored.variant == name.lower()].loc[target.table.index, columns].to_numpy()
+        name: [
+            rows.loc[target.table.index, columns].to_numpy()
+            for _, rows in stored[stored.variant == name.lower()].groupby("repeat")
+        ]
         for name in ("Unadapted", "Adapted", "Source-free")
-    } | dict(peer_probabilities(source, target))
+    } | {name: [each] for name, each in peer_probabilities(source, target)}
     # One seed for a target, so that pairs which share their people share their draws.
     people = target.table.index.to_numpy()
     weights = np.concatenate([[np.ones(len(people))], bootstrap_weights(people, len(people))])
@@ -115,8 +121,11 @@ def scores(pair: Pair) -> Scores:
     return Scores(
         pair,
         bool(stored[stored.variant != "unadapted"].adaptation_applied.all()),
-        {name: headline(target.labels, each)[0] for name, each in answers.items()},
-        {name: accuracy(each) for name, each in answers.items()},
+        {
+            name: np.mean([headline(target.labels, p)[0] for p in ps])
+            for name, ps in answers.items()
+        },
+        {name: np.mean([accuracy(p) for p in ps], axis=0) for name, ps in answers.items()},
     )
 
 
@@ -143,4 +152,8 @@ def difference(draws: Array) -> str:
 
 
 if __name__ == "__main__":
-    report([scores(PAIRS[name]) for name in sys.argv[1:] or PAIRS])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("pairs", nargs="*", default=PAIRS)
+    asked = parser.parse_args()
+    report([scores(PAIRS[name], asked.seeds) for name in asked.pairs])

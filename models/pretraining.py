@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from .batch import Batch, Domains
 from .cohort import Cohort
 from .errors import ModelError
-from .moments import Moments, Standardiser
+from .moments import Standardiser
 from .networks.encoders import CnnEncoder
 from .networks.vit import Block, PatchEmbedding, VisionTransformer
 from .presets import UNCHANGED_VIEW, changed
@@ -20,10 +20,10 @@ from .settings import NetworkSettings, Settings
 from .training import Phase, Trainer, Update
 
 MASKED_SHARE = 0.75
-MODES = 32
 DECODER_CHANNELS = 128
-OUTPUT_SHARE = 0.5
-# The decoders normalise over a batch.
+# Of each value's SD: the unit of the decoders' outputs, so that they learn alike at any scale.
+OUTPUT_SHARE = 0.3
+# The CNN's decoder normalises over a batch.
 LEAST_BATCH = 8
 
 
@@ -37,29 +37,18 @@ class Encoders(nn.Module):
 
 
 class PatchDecoder(nn.Module):
-    """The visible patches' tokens, (scans, patches, width) with zeros between, to every patch.
-
-    Registered brains differ in a few ways that span the head, such as atrophy or a scanner's
-    contrast. So a patch is its own token's guess plus a mix of learned whole-scan modes.
-    """
+    """The encoder's tokens, (scans, patches, width) with zeros for those it skipped, to values."""
 
     def __init__(self, embedding: PatchEmbedding, settings: NetworkSettings) -> None:
         super().__init__()
-        values = embedding.projection.in_features
         self.places = nn.Parameter(0.02 * torch.randn(embedding.count, settings.width))
-        # Lets each place read what is visible elsewhere without attention having to find it.
-        self.spread = nn.Parameter(torch.zeros(embedding.count, embedding.count))
         self.block = Block(settings)
-        self.own = nn.Linear(settings.width, values, bias=False)
-        nn.init.zeros_(self.own.weight)
-        self.mix = nn.Sequential(nn.Linear(settings.width, MODES), nn.BatchNorm1d(MODES))
-        self.modes = nn.Parameter(torch.zeros(MODES, embedding.count * values))
+        self.values = nn.Linear(settings.width, embedding.projection.in_features, bias=False)
+        nn.init.zeros_(self.values.weight)
 
     def forward(self, placed: Tensor) -> Tensor:
-        tokens = self.block(placed + self.spread @ placed + self.places)
-        own: Tensor = self.own(tokens)
-        shared: Tensor = self.mix(tokens.mean(dim=1)) @ self.modes
-        return own + shared.view_as(own)
+        values: Tensor = self.values(self.block(placed + self.places))
+        return values
 
 
 class VoxelDecoder(nn.Module):
@@ -85,41 +74,52 @@ class VoxelDecoder(nn.Module):
         return whole[:, :, : self.shape[0], : self.shape[1], : self.shape[2]]
 
 
+def draw_mask(scans: Tensor, side: int) -> Tensor:
+    """True for the values to hide, in cubes or squares of `side`, alike in a scan's images."""
+    shape = scans.shape[-3:] if scans.ndim == 5 else scans.shape[-2:]
+    draws = torch.rand(len(scans), *(math.ceil(size / side) for size in shape), device=scans.device)
+    if scans.ndim == 3:
+        # An edge that showed on the other side of the diagonal would not be hidden.
+        draws = draws.triu() + draws.triu(1).mT
+    for axis, size in enumerate(shape, start=1):
+        draws = draws.repeat_interleave(side, axis).narrow(axis, 0, size)
+    return (draws[:, None].expand_as(scans) if scans.ndim == 5 else draws) < MASKED_SHARE
+
+
 class Autoencoders(nn.Module):
     """Decoders give a scan's departure from the cohort's mean, so that they start level with it."""
 
     def __init__(self, shape: tuple[int, ...], settings: Settings) -> None:
         super().__init__()
         self.encoders = Encoders(shape, settings)
-        self.standardiser, self.cohort = Standardiser(*shape), Moments(*shape)
-        self.patches = PatchDecoder(self.encoders.vit.embedding, settings.network)
+        self.cohort, self.standardises = Standardiser(*shape), settings.network.standardise
+        embedding = self.encoders.vit.embedding
+        self.patches = PatchDecoder(embedding, settings.network)
         self.voxels = self.encoders.cnn and VoxelDecoder(self.encoders.cnn, shape[1:])
-
-    @property
-    def unit(self) -> Tensor:
-        """Of the decoders' outputs, so that they learn alike at any scale of input."""
-        return OUTPUT_SHARE * self.cohort.sd.square().mean().sqrt()
+        # A compact patch is so large and so detailed that the others tell almost nothing of it.
+        self.mask_side = 1 if settings.preset == "compact" else embedding.patch
 
     def masked_errors(self, scans: Tensor) -> tuple[Tensor, Tensor]:
-        """On the hidden patches: the squared error of the ViT, and that of the mean image."""
-        vit = self.encoders.vit
-        tokens = vit.tokens(self.standardiser(scans))
-        count, width = vit.embedding.count, tokens.shape[-1]
-        order = torch.rand(len(scans), count, device=scans.device).argsort(dim=1)
-        shown = order[:, : max(1, round((1 - MASKED_SHARE) * count))]
-        index = shown[..., None].expand(-1, -1, width)
-        visible = torch.cat([tokens[:, :1], tokens[:, 1:].gather(1, index)], dim=1)
-        encoded = vit.norm(vit.attend(visible))[:, 1:]
-        placed = encoded.new_zeros(len(scans), count, width).scatter(1, index, encoded)
-        guess = self.unit * self.patches(placed).float()
-        hidden = torch.ones_like(order, dtype=torch.bool).scatter(1, shown, False)
-        truth = vit.embedding.patches(scans - self.cohort.mean)[hidden]
-        return F.mse_loss(guess[hidden], truth), truth.square().mean()
+        """On the hidden values: the squared error of the ViT, and that of the mean image."""
+        vit, hidden = self.encoders.vit, draw_mask(scans, self.mask_side)
+        patches = vit.embedding.patches
+        visible = torch.where(hidden, self.cohort.mean, scans)
+        tokens = vit.tokens(self.cohort(visible) if self.standardises else visible)
+        # The encoder takes only the patches that show something.
+        shows = patches(~hidden).any(dim=2)
+        shown = shows.byte().topk(int(shows.sum(dim=1).max())).indices
+        index = shown[..., None].expand(-1, -1, tokens.shape[-1])
+        encoded = vit.attend(torch.cat([tokens[:, :1], tokens[:, 1:].gather(1, index)], dim=1))
+        placed = torch.zeros_like(tokens[:, 1:]).scatter(1, index, vit.norm(encoded)[:, 1:])
+        guess = OUTPUT_SHARE * patches(self.cohort.scale[None]) * self.patches(placed)
+        truth, counted = patches(scans - self.cohort.mean), patches(hidden)
+        return ((guess - truth).square() * counted).mean(), (truth.square() * counted).mean()
 
     def reconstruction_errors(self, scans: Tensor) -> tuple[Tensor, Tensor]:
         """On the image that it sees: the squared error of the CNN, and that of the mean image."""
         assert self.encoders.cnn and self.voxels
-        guess = self.unit * self.voxels(self.encoders.cnn.feature_maps(scans)).float()
+        maps = self.encoders.cnn.feature_maps(scans)
+        guess = OUTPUT_SHARE * self.cohort.scale[-1:] * self.voxels(maps)
         truth = (scans - self.cohort.mean)[:, -1:]
         return F.mse_loss(guess, truth), truth.square().mean()
 
@@ -143,15 +143,12 @@ def pretrain_encoders(
     training, held_out = (cohort.subset(np.flatnonzero(side)) for side in (~held, held))
     # The presets' own optimisers are for fine-tuning.
     fresh = {"optimiser": "adamw", "schedule": "cosine", "warm_up": 0.05, "adaptation_rate": 1}
-    view = UNCHANGED_VIEW | {"flip": settings.weak.flip}
     fresh |= {"update_batchnorm": True, "batch": max(LEAST_BATCH, settings.training.batch)}
-    settings = changed(settings, {"training": fresh, "weak": view})
+    settings = changed(settings, {"training": fresh, "weak": UNCHANGED_VIEW})
     shape = cohort.store.shape[1:]
     with trainer.seeded("initial weights"):
         network = Autoencoders(shape, settings).to(trainer.device)
     network.cohort.fit(training.chunks())
-    if settings.network.standardise:
-        network.standardiser.fit(training.chunks())
     tasks = {"ViT": (network.masked_loss, network.masked_errors)}
     if network.voxels:
         tasks["CNN"] = (network.reconstruction_loss, network.reconstruction_errors)

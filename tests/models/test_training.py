@@ -10,7 +10,7 @@ from bids_app.models.augmentation import augment, draw_warp, warp
 from bids_app.models.cohort import Cohort
 from bids_app.models.errors import ModelError
 from bids_app.models.fitting import new_model, train_model
-from bids_app.models.pretraining import pretrain_encoders
+from bids_app.models.pretraining import draw_mask, pretrain_encoders
 from bids_app.models.settings import TrainingSettings, ViewSettings
 from bids_app.models.training import Trainer, rate_factor
 from bids_app.models.weights import save_model
@@ -100,6 +100,15 @@ def test_only_left_and_right_are_flipped():
         for v in augment(scans, ViewSettings(), 4)
     }
     assert kinds == {(True, False), (False, True)}
+
+
+def test_a_mask_hides_three_quarters_in_whole_blocks_and_both_copies_of_an_edge():
+    torch.manual_seed(0)
+    volumes, matrices = draw_mask(torch.ones(50, 2, 8, 8, 6), 4), draw_mask(torch.ones(50, 9, 9), 1)
+    for mask in (volumes, matrices):
+        assert float(mask.float().mean()) == pytest.approx(0.75, abs=0.05)
+    assert (volumes[..., :4, 4:, 4:] == volumes[:, :1, :1, 4:5, 4:5]).all()
+    assert torch.equal(matrices, matrices.mT)
 
 
 def test_pretraining_beats_the_mean_image_and_starts_a_model(tmp_path):

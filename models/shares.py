@@ -84,6 +84,13 @@ def cautious_centre(
     return (now + beyond(expected - now, error)).to(unadapted)
 
 
+def nearest_possible_centre(unadapted: Tensor, source: ClassGaussians, doubt: float) -> Tensor:
+    """The site's mean leads, moved only if not even a cohort of one class would lie there."""
+    means = source.means - source.means.mean(dim=0)
+    margin = 2 * doubt * source.factor.norm(dim=1)
+    return unadapted.mean(dim=0).clamp(means.amin(dim=0) - margin, means.amax(dim=0) + margin)
+
+
 def _candidates(classes: int) -> Tensor:
     """Evenly spread over all possible shares."""
     if classes == 2:

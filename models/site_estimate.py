@@ -9,10 +9,11 @@ from torch import Tensor
 
 from .cohort import SMALLEST_GROUP, Cohort
 from .model import Model
-from .shares import cautious_centre, leads, share_posterior
+from .shares import cautious_centre, leads, nearest_possible_centre, share_posterior
 
 # Past this share for one class, what a site has in common may well be the disease.
 LARGEST_SHARE = 0.85
+NEGLIGIBLE_RISK = 0.15
 # How far a scanner moves the decision, in within-class SDs, for each SD that it moves an input.
 DRIFT_PER_SHIFT = 1.0
 
@@ -43,8 +44,9 @@ def estimate_site(model: Model, target: Cohort) -> SiteEstimate:
     doubt = (len(source_shares) / (training.held_out_people or training.people)) ** 0.5
     candidates, probabilities = share_posterior(unadapted, centred, held_out, drift, doubt)
     dominated = (candidates > (source_shares + 0.05).clamp(min=LARGEST_SHARE)).any(dim=1)
-    return SiteEstimate(
-        probabilities @ candidates,
-        float(probabilities[dominated].sum()),
-        cautious_centre(unadapted, candidates, probabilities, held_out, doubt),
-    )
+    risk = float(probabilities[dominated].sum())
+    if risk > NEGLIGIBLE_RISK:
+        centre = nearest_possible_centre(unadapted, held_out, doubt)
+    else:
+        centre = cautious_centre(unadapted, candidates, probabilities, held_out, doubt)
+    return SiteEstimate(probabilities @ candidates, risk, centre)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +15,7 @@ class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and input.is_cpu and 1 / LEVELS < self.p < 1 - 1 / LEVELS):
             return super().forward(input)
-        words = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: input.numel()].view(input.shape)
+        words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(input.numel() // 4 + 1)
+        draws = torch.from_numpy(words.view(np.int16))[: input.numel()].view(input.shape)
         kept = draws.ge_(round((self.p - 0.5) * LEVELS))
         return input * kept.to(input.dtype).div_(1 - self.p)

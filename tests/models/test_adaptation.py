@@ -9,7 +9,7 @@ from bids_app.models.diagnostics import mean_maps
 from bids_app.models.fitting import train_model
 from bids_app.models.metrics import headline
 from bids_app.models.moments import ClassGaussians
-from bids_app.models.shares import cautious_centre
+from bids_app.models.shares import cautious_centre, nearest_possible_centre
 from bids_app.models.site_estimate import estimate_site
 from bids_app.models.training import Trainer
 from tests.datasets import cohort, description
@@ -77,6 +77,14 @@ def test_the_threshold_moves_only_by_what_unknown_shares_cannot_explain(now, cen
     shares, odds = torch.tensor([[0.65, 0.35], [0.35, 0.65]]), torch.tensor([0.5, 0.5])
     source.factor.fill_(2)
     found = cautious_centre(torch.full((30, 1), now), shares, odds, source, doubt=0.2)
+    assert float(found) == pytest.approx(centre)
+
+
+@pytest.mark.parametrize(("now", "centre"), [(0.9, 0.9), (-1.3, -1.3), (3.0, 1.4)])
+def test_where_one_class_may_dominate_the_threshold_stays_unless_none_could_lie_there(now, centre):
+    source = ClassGaussians(2, 1)
+    source.means.copy_(torch.tensor([[0.0], [2.0]]))
+    found = nearest_possible_centre(torch.full((30, 1), now), source, doubt=0.2)
     assert float(found) == pytest.approx(centre)
 
 

@@ -88,7 +88,8 @@ UNCITED = ("source-only", "linear")
 WITHOUT_STEPS = ("linear", "combat")
 MATRIX_LOG = "Correlation matrices were replaced by a regularised logarithm"
 EDGES = {
-    ("count", "relative"): "Each count was divided by the product of its two nodes' strengths",
+    ("count", "relative"): "Counts were divided by the product of their two nodes' strengths above "
+    "the diagonal, and replaced by their square roots below it",
     ("count", "published"): "Counts were transformed as log2(count + 1)",
     ("count", "stabilised"): "Counts were replaced by their square roots",
     ("correlation", "published"): "Correlations were transformed to Fisher's z",

@@ -21,6 +21,8 @@ from .training import Trainer
 
 SIMULATED_SCANNERS = {"t1w": ViewSettings(flip=False, scanner=1.0, noise=0.05)}
 SIMULATED_NOISE = ViewSettings(noise=0.3)
+# With no one held out: how much of the gap between classes new scans keep, and its most in SDs.
+UNTESTED_SHARE, UNTESTED_GAP = 0.5, 2.0
 
 
 def new_model(description: Description, trainer: Trainer, init: Path | None = None) -> Model:
@@ -78,14 +80,19 @@ def calibrate(model: Model, training: LabelledCohort, held_out: LabelledCohort |
         members = model.method.collect(lambda x: model.members(x).logits, reference).cpu()
         weights = torch.from_numpy(reference.balanced_weights())
         model.member_scales.copy_(member_scales(members, labels, weights, extras.linear_say))
-    if reference.smallest_class() < SMALLEST_GROUP <= training.smallest_class():
-        logits = model.scored(training.chunks(model.device))[0]
-        model.held_out_leads.fit(leads(logits), torch.from_numpy(training.labels))
     if reference.head_count >= SMALLEST_GROUP:
         logits, _, scores = model.scored(reference.chunks(model.device))
         model.novelty.fit_reference(scores)
-        if reference.smallest_class() >= SMALLEST_GROUP:
+        if held_out and held_out.smallest_class() >= SMALLEST_GROUP:
             model.held_out_leads.fit(leads(logits), labels)
+        elif training.smallest_class() >= SMALLEST_GROUP:
+            # A model has its own training scans in tight clusters far apart, as no site will be.
+            known = leads(model.scored(training.chunks(model.device))[0] if held_out else logits)
+            model.held_out_leads.fit(known, torch.from_numpy(training.labels))
+            if held_out:
+                model.held_out_leads.rescale(leads(logits), labels)
+            else:
+                model.held_out_leads.temper(UNTESTED_SHARE, UNTESTED_GAP)
 
 
 def _fit_first_maps(model: Model, source: LabelledCohort, trainer: Trainer) -> None:

@@ -42,19 +42,23 @@ class LinearClassifier(nn.Module):
         c: float | None,
         member: bool = False,
     ) -> None:
-        """As a `member` beside a network, it takes of a volume only the first image, which the
-        CNN does not see, so that the two err differently. It also leans towards weighing both
+        """Of a matrix it takes the upper triangle.
+
+        As a `member` beside a network, it takes of a volume only the first image, which the CNN
+        does not see, so that the two err differently. It also leans towards weighing both
         hemispheres alike, which halves the noise of all that is symmetric.
         """
-        if self.weight.shape[1] <= WIDEST_PER_SCAN * len(source) and source.store.ndim < 5:
+        places = np.arange(self.weight.shape[1]).reshape(source.store.shape[1:])
+        if places.ndim == 1 and places.size <= WIDEST_PER_SCAN * len(source):
             scans = source.inputs(slice(None), self.weight.device)
-            weight, bias = _solve(standardiser(scans).flatten(1).cpu(), source, c)
+            weight, bias = _solve(standardiser(scans).cpu(), source, c)
             self.weight.copy_(weight)
             self.bias.copy_(bias)
             return
-        places = np.arange(self.weight.shape[1]).reshape(source.store.shape[1:])
         views = [(1.0, places.ravel())]
-        if member and places.ndim == 4:
+        if places.ndim == 2:
+            views = [(1.0, places[np.triu_indices(len(places), 1)])]
+        elif member and places.ndim == 4:
             views = [(1.0, places[0].ravel()), (MIRROR_WEIGHT, places[0, ::-1].ravel())]
         self._fit_wide(source, standardiser, c, views)
 

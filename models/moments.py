@@ -71,13 +71,28 @@ class ClassGaussians(nn.Module):
     def fit(self, features: Tensor, labels: Tensor) -> None:
         features, labels = features.cpu().double(), labels.cpu()
         means = torch.stack([features[labels == k].mean(dim=0) for k in range(len(self.means))])
-        residuals = features - means[labels]
-        covariance = residuals.T @ residuals / len(features)
+        self._place(means, features - means[labels])
+
+    def rescale(self, features: Tensor, labels: Tensor) -> None:
+        """Fit one factor on the means, and the spread, to scans too few to keep class means of."""
+        features, means = features.cpu().double(), self.means.cpu().double()
+        expected = means[labels.cpu()]
+        factor = ((features * expected).sum() / expected.square().sum()).clamp(min=0)
+        self._place(factor * means, features - factor * expected)
+
+    def _place(self, means: Tensor, residuals: Tensor) -> None:
+        covariance = residuals.T @ residuals / len(residuals)
         width = len(covariance)
-        ridge = 0.1 * width / len(features) * covariance.trace() / width + 1e-8
+        ridge = 0.1 * width / len(residuals) * covariance.trace() / width + 1e-8
         self.means.copy_(means)
         self.factor.copy_(torch.linalg.cholesky(covariance + ridge * torch.eye(width)))
         self.fitted.fill_(True)
+
+    def temper(self, share: float, most_gap: float) -> None:
+        """Keep a `share` of each mean, and widen until no two are over `most_gap` SDs apart."""
+        self.means *= share
+        whitened = torch.linalg.solve_triangular(self.factor, self.means.T, upper=False).T
+        self.factor *= (torch.pdist(whitened).max() / most_gap).clamp(min=1)
 
     def sample(self, labels: Tensor) -> Tensor:
         centres = self.means[labels]

@@ -72,13 +72,19 @@ def _standard_matrix(matrix: Array, scale: str, edges: str) -> Array:
     values = np.array(matrix, np.float64)
     np.fill_diagonal(values, 0)
     if scale == "count" and edges == "relative":
-        values = _over_expected(values)
-    elif scale == "count":
+        # Taking out the nodes' strengths also spreads a local artefact along their rows. The
+        # lower triangle keeps it in its place, for the maps to find.
+        return np.triu(_z_scores(_over_expected(values)), 1) + np.tril(_z_scores(np.sqrt(values)))
+    if scale == "count":
         values = np.log2(values + 1) if edges == "published" else np.sqrt(values)
     elif scale == "correlation" and edges == "published":
         values = np.arctanh(values.clip(-0.999, 0.999))
     elif scale == "correlation":
         values = _matrix_log(values)
+    return _z_scores(values)
+
+
+def _z_scores(values: Array) -> Array:
     scores = (values - np.nanmean(values)) / np.nanstd(values)
     return np.asarray(np.nan_to_num(scores), np.float32)
 

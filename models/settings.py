@@ -40,8 +40,8 @@ class GridSettings(Frozen):
     )
     edges: Literal["relative", "stabilised", "published"] = Field(
         default="relative",
-        description="Counts over expected, their root, or their log. Correlations take the matrix "
-        "log, or under `published` Fisher's z.",
+        description="Counts over expected and their roots, the roots alone, or logs. Correlations "
+        "take the matrix log, or under `published` Fisher's z.",
     )
 
 

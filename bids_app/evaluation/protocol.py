@@ -84,8 +84,8 @@ def run_entries(
             update={"open_set": OpenSetSettings(score=settings.open_set.score)}
         )
         base, stage = source_stage(entry.method, settings)
-        start_from = init if entry.variant.pretrained and METHODS[base].family != "linear" else None
-        start_from = None if METHODS[base].keeps_rows else start_from
+        can_start = METHODS[base].can_be_pretrained(data.description.input.kind)
+        start_from = init if entry.variant.pretrained and can_start else None
         stored.append([])
         for fold in folds:
             seed = session.request.random_seed + fold.repeat

@@ -27,6 +27,11 @@ class Entry:
     source_free: bool = False
     keeps_rows: bool = False
 
+    def can_be_pretrained(self, kind: str) -> bool:
+        """Whether it has a ViT or a CNN, which is what `pretrain` makes."""
+        has_cnn = kind == "t1w" and self.family in ("cda", "encoder", "shot")
+        return has_cnn or self.family == "vit"
+
 
 METHODS = {
     "cda": Entry("cda.Cda", "cda", ("t1w",), source_free=True),

@@ -72,6 +72,18 @@ def test_an_evaluation_leaves_the_cohorts_of_another_that_shares_its_work_folder
     assert list(theirs.parents[1].rglob("*.npy")) == [theirs]
 
 
+def test_pretrained_encoders_start_only_the_methods_that_have_them(
+    source_site, target_site, tmp_path
+):
+    init = bids_app.pretrain(source_site, tmp_path / "encoders", steps=5).model
+    options = {"folds": 1, "methods": ["tat", "tat:no-pretraining", "linear"], "init": init}
+    rows = evaluate(target_site, tmp_path / "out", source_site, **options)[0].query(
+        "method == 'tat'"
+    )
+    started, fresh = rows[rows.variant.isna()], rows[rows.variant == "no-pretraining"]
+    assert not np.allclose(started.p_b, fresh.p_b)
+
+
 def test_shuffling_the_targets_labels_changes_no_prediction(source_site, target_site, tmp_path):
     target = shutil.copytree(target_site, tmp_path / "target")
     before, metrics = evaluate(target, tmp_path / "before", source_site, folds=1)

@@ -16,11 +16,12 @@ def normalised(matrix, scale, edges="relative"):
     return normalise(matrix, spec, GridSettings(edges=edges))
 
 
-def test_counts_are_taken_over_their_nodes_strengths():
+def test_counts_are_over_their_nodes_strengths_above_the_diagonal_and_roots_below():
     counts = np.array([[0, 10, 20], [10, 0, 0], [20, 0, 0]])
     # Strengths of 30, 10 and 20, each raised by a tenth of their mean.
     first, second = 10 / (32 * 12), 20 / (32 * 22)
-    expected = zscore([[0, first, second], [first, 0, 0], [second, 0, 0]], axis=None)
+    relative = zscore([[0, first, second], [first, 0, 0], [second, 0, 0]], axis=None)
+    expected = np.triu(relative, 1) + np.tril(zscore(np.sqrt(counts), axis=None))
     assert normalised(counts, "count") == pytest.approx(expected, abs=1e-5)
     assert normalised(7 * counts, "count") == pytest.approx(expected, abs=1e-5)
 

@@ -106,16 +106,16 @@ def test_nothing_is_stored_of_a_class_of_fewer_than_ten_people():
 
 
 @pytest.mark.parametrize("people", [30, 60])
-def test_a_small_source_adapts_to_a_mixed_site_and_spares_a_one_sided_one(people):
+def test_a_small_source_adapts_to_a_mixed_site_and_keeps_a_one_sided_ones_threshold(people):
     small = train_model(DESCRIBED, cohort(DESCRIBED, people, 0, signal=0.5), Trainer())
     mixed = cohort(DESCRIBED, 80, 1, signal=0.5, shift=0.3)
     assert source_free(small, mixed).description.adaptation.applied
     patients = cohort(DESCRIBED, 80, 1, signal=0.5, labels=np.ones(80, int))
     before, after = (
-        each.predict(patients).probabilities.argmax(axis=1).mean()
+        np.diff(np.log(each.predict(patients).probabilities)).mean()
         for each in (small, source_free(small, patients))
     )
-    assert after > before - 0.03
+    assert after == pytest.approx(before, abs=0.01)
 
 
 def test_the_temperature_undoes_overconfidence():

@@ -46,7 +46,7 @@ def train_model(
     training, held_out = source.split(description.settings.training.held_out, trainer.seed)
     model.alignment.fit_source(training)
     model.method.fit(training, trainer)
-    model.fit_linear(training)
+    c = model.fit_linear(training, description.settings.extras.linear_c)
     calibrate(model, training, held_out)
     _fit_first_maps(model, source, trainer)
     facts = {
@@ -65,8 +65,8 @@ def train_model(
             "held_out_balanced_accuracy": round(accuracy, 3),
         }
     if held_out:
-        # The linear member's scale is known now, and hardly changes with a few more scans.
-        model.fit_linear(source)
+        # The linear member's scale is known now. At the same C, a few more scans hardly change it.
+        model.fit_linear(source, c)
     model.describe(training=description.training.model_copy(update=facts))
     return model
 

@@ -41,8 +41,8 @@ class LinearClassifier(nn.Module):
         standardiser: Standardiser,
         c: float | None,
         member: bool = False,
-    ) -> None:
-        """Of a matrix it takes the upper triangle.
+    ) -> float:
+        """Returns `c`, cross-validated if it is None. Of a matrix it takes the upper triangle.
 
         As a `member` beside a network, it takes of a volume only the first image, which the CNN
         does not see, so that the two err differently. It also leans towards weighing both
@@ -51,16 +51,16 @@ class LinearClassifier(nn.Module):
         places = np.arange(self.weight.shape[1]).reshape(source.store.shape[1:])
         if places.ndim == 1 and places.size <= WIDEST_PER_SCAN * len(source):
             scans = source.inputs(slice(None), self.weight.device)
-            weight, bias = _solve(standardiser(scans).cpu(), source, c)
+            weight, bias, c = _solve(standardiser(scans).cpu(), source, c)
             self.weight.copy_(weight)
             self.bias.copy_(bias)
-            return
+            return c
         views = [(1.0, places.ravel())]
         if places.ndim == 2:
             views = [(1.0, places[np.triu_indices(len(places), 1)])]
         elif member and places.ndim == 4:
             views = [(1.0, places[0].ravel()), (MIRROR_WEIGHT, places[0, ::-1].ravel())]
-        self._fit_wide(source, standardiser, c, views)
+        return self._fit_wide(source, standardiser, c, views)
 
     def _fit_wide(
         self,
@@ -68,7 +68,7 @@ class LinearClassifier(nn.Module):
         standardiser: Standardiser,
         c: float | None,
         views: list[tuple[float, Array]],
-    ) -> None:
+    ) -> float:
         """The weights lie in the span of the scans, so the problem is solved there, exactly.
 
         A scan is the weighted sum of its `views`, each a list of places.
@@ -91,22 +91,24 @@ class LinearClassifier(nn.Module):
         variances, axes = torch.linalg.eigh(gram)
         kept = variances > 1e-6 * variances[-1]
         lengths, axes = variances[kept].sqrt(), axes[:, kept]
-        along_axes, bias = _solve(axes * lengths, source, c)
+        along_axes, bias, c = _solve(axes * lengths, source, c)
         per_scan = ((along_axes / lengths) @ axes.T).float()
         solution = torch.cat([per_scan @ columns(block) for block in blocks], dim=1).to(self.weight)
         self.weight.zero_()
         for weight, index in views:
             self.weight[:, index] += weight * solution
         self.bias.copy_(bias)
+        return c
 
 
-def _solve(scores: Tensor, source: LabelledCohort, c: float | None) -> tuple[Tensor, Tensor]:
-    """A weight and a bias for each class."""
-    fitted = _regression(scores.numpy(), source, c or _cross_validated_c(scores.numpy(), source))
+def _solve(scores: Tensor, source: LabelledCohort, c: float | None) -> tuple[Tensor, Tensor, float]:
+    """A weight and a bias for each class, and the C that gave them."""
+    c = c or _cross_validated_c(scores.numpy(), source)
+    fitted = _regression(scores.numpy(), source, c)
     rows = torch.from_numpy(np.column_stack([fitted.coef_, fitted.intercept_]))
     if len(rows) == 1:
         rows = torch.cat([-rows, rows]) / 2
-    return rows[:, :-1], rows[:, -1]
+    return rows[:, :-1], rows[:, -1], c
 
 
 def _regression(scores: Array, source: LabelledCohort, c: float) -> Any:

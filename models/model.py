@@ -85,10 +85,8 @@ class Model(nn.Module):
         other.load_state_dict(shared, strict=False)
         return other.to(self.device)
 
-    def fit_linear(self, source: LabelledCohort) -> None:
-        if self.linear:
-            c = self.description.settings.extras.linear_c
-            self.linear.fit(source, self.alignment.source, c, member=True)
+    def fit_linear(self, source: LabelledCohort, c: float | None) -> float | None:
+        return self.linear and self.linear.fit(source, self.alignment.source, c, member=True)
 
     def members(self, aligned: Tensor) -> Output:
         """Logits are (scans, members, classes), before calibration."""

@@ -102,4 +102,7 @@ def cohort(described, people, seed, signal=2.0, shift=0.0, labels=None):
     for scan, label in zip(values, labels, strict=True):
         scan[..., 4 * label : 4 * label + 3 - label] += signal
     values[..., 0:3] += shift
+    if described.input.kind == "connectome":
+        # As rows, the stripes lie mostly above the diagonal, where a linear model looks.
+        values = values.mT.copy()
     return Cohort.of(values).labelled(labels)

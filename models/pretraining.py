@@ -119,12 +119,12 @@ class Autoencoders(nn.Module):
         """On the image that it sees: the squared error of the CNN, and that of the mean image."""
         assert self.encoders.cnn and self.voxels
         maps = self.encoders.cnn.feature_maps(scans)
-        guess = OUTPUT_SHARE * self.cohort.scale[-1:] * self.voxels(maps)
+        guess = OUTPUT_SHARE * self.cohort.scale[-1].mean() * self.voxels(maps)
         truth = (scans - self.cohort.mean)[:, -1:]
         return F.mse_loss(guess, truth), truth.square().mean()
 
     def masked_loss(self, batch: Batch) -> Tensor:
-        error, baseline = self.masked_errors(batch.target)
+        error, baseline = self.masked_errors(batch.still_target)
         return error / baseline
 
     def reconstruction_loss(self, batch: Batch) -> Tensor:
@@ -144,7 +144,9 @@ def pretrain_encoders(
     # The presets' own optimisers are for fine-tuning.
     fresh = {"optimiser": "adamw", "schedule": "cosine", "warm_up": 0.05, "adaptation_rate": 1}
     fresh |= {"update_batchnorm": True, "batch": max(LEAST_BATCH, settings.training.batch)}
-    settings = changed(settings, {"training": fresh, "weak": UNCHANGED_VIEW})
+    # Mirror images double the CNN's data. The ViT would learn only to tell which side is which.
+    views = {"weak": UNCHANGED_VIEW | {"flip": settings.weak.flip}, "still": UNCHANGED_VIEW}
+    settings = changed(settings, {"training": fresh, **views})
     shape = cohort.store.shape[1:]
     with trainer.seeded("initial weights"):
         network = Autoencoders(shape, settings).to(trainer.device)

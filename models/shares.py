@@ -86,7 +86,7 @@ def cautious_centre(
 
 def nearest_possible_centre(unadapted: Tensor, source: ClassGaussians, doubt: float) -> Tensor:
     """The site's mean leads, moved only if not even a cohort of one class would lie there."""
-    means = source.means - source.means.mean(dim=0)
+    means = math.exp(STRETCH_SD) * (source.means - source.means.mean(dim=0))
     margin = 2 * doubt * source.factor.norm(dim=1)
     return unadapted.mean(dim=0).clamp(means.amin(dim=0) - margin, means.amax(dim=0) + margin)
 

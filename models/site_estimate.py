@@ -45,7 +45,7 @@ def estimate_site(model: Model, target: Cohort) -> SiteEstimate:
     candidates, probabilities = share_posterior(unadapted, centred, held_out, drift, doubt)
     dominated = (candidates > (source_shares + 0.05).clamp(min=LARGEST_SHARE)).any(dim=1)
     risk = float(probabilities[dominated].sum())
-    if risk > NEGLIGIBLE_RISK or not training.held_out_people:
+    if risk > NEGLIGIBLE_RISK:
         centre = nearest_possible_centre(unadapted, held_out, doubt)
     else:
         centre = cautious_centre(unadapted, candidates, probabilities, held_out, doubt)

@@ -80,12 +80,12 @@ def test_the_threshold_moves_only_by_what_unknown_shares_cannot_explain(now, cen
     assert float(found) == pytest.approx(centre)
 
 
-@pytest.mark.parametrize(("now", "centre"), [(0.9, 0.9), (-1.3, -1.3), (3.0, 1.4)])
+@pytest.mark.parametrize(("now", "centre"), [(0.9, 0.9), (-1.7, -1.7), (3.0, 1.35 + 0.4)])
 def test_where_one_class_may_dominate_the_threshold_stays_unless_none_could_lie_there(now, centre):
     source = ClassGaussians(2, 1)
     source.means.copy_(torch.tensor([[0.0], [2.0]]))
     found = nearest_possible_centre(torch.full((30, 1), now), source, doubt=0.2)
-    assert float(found) == pytest.approx(centre)
+    assert float(found) == pytest.approx(centre, abs=1e-3)
 
 
 def test_a_collapse_is_discarded(model, monkeypatch):

@@ -22,8 +22,8 @@ INTRODUCTION = """\
 # Every method, side by side
 
 `python -m benchmarks.comparison` writes this page, on the hardware of
-[performance](performance.md). The data are described in [results](results.md). The T1w and connectome
-pairs are tuning pairs of `cda`, `tat` and `linear`, which favours those three.
+[performance](performance.md). The data are described in [results](results.md). The T1w and
+connectome pairs are tuning pairs of `cda`, `tat` and `linear`, which favours those three.
 
 Figures are AUC and balanced accuracy on the target, with 95% intervals from resampling people.
 `p` is Holm-corrected, for balanced accuracy against `source-only` or, for a variant, against its
@@ -31,8 +31,8 @@ method. Deep methods adapt on and score the whole target (`--folds 1`) with one 
 settings. Shallow methods use 5 x 5 target folds.
 `cda` and `tat` include the site alignment and linear member of the `compact` preset, and the other
 methods do not: `network-only` is the like-for-like row. No run starts from `--init`; its effect is
-under [pretraining](results.md#pretraining). `tca`, `jda` and `sca` classify by the nearest neighbour,
-as published.
+under [pretraining](results.md#pretraining). `tca`, `jda` and `sca` classify by the nearest
+neighbour, as published.
 """
 
 

@@ -86,7 +86,7 @@ class Model(nn.Module):
         return other.to(self.device)
 
     def fit_linear(self, source: LabelledCohort, c: float | None) -> float | None:
-        return self.linear and self.linear.fit(source, self.alignment.source, c, member=True)
+        return self.linear.fit(source, self.alignment.source, c, member=True) if self.linear else c
 
     def members(self, aligned: Tensor) -> Output:
         """Logits are (scans, members, classes), before calibration."""

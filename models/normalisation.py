@@ -74,7 +74,8 @@ def _standard_matrix(matrix: Array, scale: str, edges: str) -> Array:
     if scale == "count" and edges == "relative":
         # Taking out the nodes' strengths also spreads a local artefact along their rows. The
         # lower triangle keeps it in its place, for the maps to find.
-        return np.triu(_z_scores(_over_expected(values)), 1) + np.tril(_z_scores(np.sqrt(values)))
+        above, below = _z_scores(_over_expected(values)), _z_scores(np.sqrt(values))
+        return np.where(np.tri(len(values), dtype=bool), below, above)
     if scale == "count":
         values = np.log2(values + 1) if edges == "published" else np.sqrt(values)
     elif scale == "correlation" and edges == "published":

@@ -114,7 +114,8 @@ def _solve(scores: Tensor, source: LabelledCohort, c: float | None) -> tuple[Ten
 def _regression(scores: Array, source: LabelledCohort, c: float) -> Any:
     from sklearn.linear_model import LogisticRegression
 
-    tolerance = 1e-6 if scores.dtype == np.float64 else 1e-4
+    # The weaker the penalty, the more a small gradient leaves undone. Wide problems are cheap.
+    tolerance = 1e-6 if scores.dtype == np.float64 else min(1e-4, 1e-6 / c)
     regression = LogisticRegression(C=c, max_iter=2000, tol=tolerance)
     return regression.fit(scores, source.labels, source.balanced_weights())
 

@@ -14,7 +14,7 @@ from .cohort import Cohort
 from .errors import ModelError
 from .moments import Standardiser
 from .networks.encoders import CnnEncoder
-from .networks.vit import Block, PatchEmbedding, VisionTransformer
+from .networks.vit import Block, PatchEmbedding, VisionTransformer, over_blocks
 from .presets import UNCHANGED_VIEW, changed
 from .settings import NetworkSettings, Settings
 from .training import Phase, Trainer, Update
@@ -81,8 +81,7 @@ def draw_mask(scans: Tensor, side: int) -> Tensor:
     if scans.ndim == 3:
         # An edge that showed on the other side of the diagonal would not be hidden.
         draws = draws.triu() + draws.triu(1).mT
-    for axis, size in enumerate(shape, start=1):
-        draws = draws.repeat_interleave(side, axis).narrow(axis, 0, size)
+    draws = over_blocks(draws, side, shape)
     return (draws[:, None].expand_as(scans) if scans.ndim == 5 else draws) < MASKED_SHARE
 
 

@@ -45,10 +45,14 @@ class PatchEmbedding(nn.Module):
 
     def spread(self, scores: Tensor) -> Tensor:
         """(scans, patches) to one image or matrix a scan: each score wherever its patch lies."""
-        scores = scores.unflatten(1, self.grid)
-        for axis, size in enumerate(self.shape, start=1):
-            scores = scores.repeat_interleave(self.patch, axis).narrow(axis, 0, size)
-        return scores
+        return over_blocks(scores.unflatten(1, self.grid), self.patch, self.shape)
+
+
+def over_blocks(values: Tensor, side: int, shape: tuple[int, ...]) -> Tensor:
+    """(scans, *blocks) to (scans, *shape): each value over its cube or square of `side`."""
+    for axis, size in enumerate(shape, start=1):
+        values = values.repeat_interleave(side, axis).narrow(axis, 0, size)
+    return values
 
 
 class Block(nn.Module):
